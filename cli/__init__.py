@@ -1,0 +1,1 @@
+"""Argument parsing and presentation. Kept empty: the lean client imports through it."""

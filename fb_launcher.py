@@ -1,0 +1,13 @@
+"""The `fb` console script."""
+
+import os
+import sys
+
+
+def main() -> None:
+    # `cli` and `broker` are common names: a project on PYTHONPATH must not stand in for ours.
+    if "PYTHONPATH" in os.environ:
+        sys.path.insert(0, os.path.dirname(__file__))
+    from cli.entry import run
+
+    run(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Keys, sealing, versions and storage. Knows nothing of agents or HTTP."""
