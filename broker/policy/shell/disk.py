@@ -1,0 +1,85 @@
+"""Looks at the file system on behalf of one analysis, with bounded work."""
+
+import posixpath
+import re
+from fnmatch import fnmatchcase
+
+from broker.policy.files import FileView
+from broker.policy.shell.values import World
+
+MAX_ENTRIES = 20_000
+MAX_MATCHES = 1000
+
+WILDCARD = re.compile(r"[*?]|\[.*\]", re.S)
+_BRACKETS = re.compile(r"\[[!^]?.[^\]]*\]", re.S)
+_PLAIN_BRACKETS = re.compile(r"\[[!^]?[\w.-]+\]", re.A)
+
+
+class Disk:
+    def __init__(self, files: FileView) -> None:
+        self.files = files
+        self.listed = False  # some word depends on what a directory holds now
+        self._budget = MAX_ENTRIES
+
+    def is_directory(self, path: str) -> bool:
+        return self.files.entries(path) is not None
+
+    def glob(self, pattern: str, world: World) -> list[str] | None:
+        """The matches as bash spells them, or None if they cannot be told."""
+        if not all(map(_PLAIN_BRACKETS.fullmatch, _BRACKETS.findall(pattern))):
+            return None  # classes and quoted wildcards follow rules that fnmatch lacks
+        found = [""]
+        for index, part in enumerate(pattern.replace("[^", "[!").split("/")):
+            prefixes = [f"{path}/" for path in found] if index else found
+            if not WILDCARD.search(part):
+                found = [prefix + part for prefix in prefixes]
+                continue
+            found = []
+            for prefix in prefixes:
+                if (names := self._entries(prefix, world)) is None:
+                    return None
+                # Before bash 5.2, `.*` also matches `.` and `..`.
+                names = [".", "..", *names] if part.startswith(".") else [n for n in names if n[0] != "."]
+                found += [prefix + name for name in names if fnmatchcase(name, part)]
+        if len(found) > MAX_MATCHES:
+            return None
+        if not WILDCARD.search(part):
+            present = self.is_directory if pattern.endswith("/") else self.files.exists
+            found = [path for path in found if present(world.locate(path) or path)]
+        return sorted(found)
+
+    def walk(self, root: str, world: World, depth: int) -> list[str] | None:
+        """`root` and every path down to `depth` levels beneath it, or None if there are too many."""
+        found = level = [root]
+        for _ in range(depth):
+            below: list[str] = []
+            for directory in level:
+                if (names := self._entries(directory, world)) is None:
+                    return None
+                if names and (directory == root or not self._is_link(world.locate(directory) or directory)):
+                    below += [posixpath.join(directory, name) for name in names]
+            if not below:
+                break
+            found, level = found + below, below
+        return found
+
+    def repository(self, directory: str) -> str | None:
+        directory = self.files.resolve(directory)
+        while not self.files.exists(posixpath.join(directory, ".git")):
+            if directory == "/":
+                return None
+            directory = posixpath.dirname(directory)
+        return directory
+
+    def _is_link(self, path: str) -> bool:
+        parent, name = posixpath.split(path)
+        return self.files.resolve(path) != posixpath.join(self.files.resolve(parent), name)
+
+    def _entries(self, directory: str, world: World) -> list[str] | None:
+        self.listed = True
+        path = world.locate(directory)
+        if path is None or self._budget < 0:
+            return None
+        names = self.files.entries(path) or []
+        self._budget -= 4 + len(names)
+        return names if self._budget >= 0 else None

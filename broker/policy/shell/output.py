@@ -1,0 +1,44 @@
+"""What a read-only command prints, where that can be told: for `$(...)` and for the next stage of a pipe."""
+
+import posixpath
+import re
+
+from broker.policy.shell.disk import Disk
+from broker.policy.shell.find import read_search
+from broker.policy.shell.options import Reading
+from broker.policy.shell.programs import Call
+from broker.policy.shell.values import Value, unknown
+
+_PLAIN_REVISION = re.compile(r"[\w./@^~{}][\w./@^~{}-]*", re.A)
+_OTHER_ACTIONS = {"-printf", "-ls", "-exec", "-execdir", "-ok", "-okdir"}
+
+
+def output_of(call: Call, reading: Reading, disk: Disk) -> Value:
+    arguments = call.words[1:]
+    operands = [value for _, value in reading.values]
+    cwd = call.world.cwd
+    match reading.program.prints:
+        case "arguments" if all(a.known and not re.search(r"^-|\\", a.text) for a in arguments):
+            return Value(" ".join(argument.text for argument in arguments).rstrip("\n"))
+        case "folder" if cwd:
+            return Value(cwd)
+        case "repository" if cwd and len(arguments) == 2 and (root := disk.repository(cwd)):
+            return Value(root)
+        case "parent" if len(arguments) == 1 and operands and operands[0].known:
+            return Value(posixpath.dirname(operands[0].text.rstrip("/") or "/") or ".")
+        case "input" if not arguments and call.stdin.known:
+            return Value(call.stdin.text.rstrip("\n"))
+        case "some-lines" if call.stdin.candidates is not None and all(
+            r == "text" for r, _ in reading.values
+        ):
+            return call.stdin
+        case "paths":
+            search = read_search(reading.program, arguments)
+            if not _OTHER_ACTIONS & set(search.primaries):
+                return search.found(call.world, disk)
+        # git echoes an argument that it cannot resolve. A branch's name, unlike a hash, may start with `-`.
+        case "word" | "name" if "--" not in reading.flags and all(
+            value.known and _PLAIN_REVISION.fullmatch(value.text) for value in operands
+        ):
+            return Value("", known=False, dashed=reading.program.prints == "name")
+    return unknown()

@@ -1,0 +1,301 @@
+"""Follows a script along every path that it could take, and records what each would do."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+from broker.policy.shell import syntax
+from broker.policy.shell.disk import Disk
+from broker.policy.shell.expansion import Expander
+from broker.policy.shell.model import Access, Command, Safety
+from broker.policy.shell.options import Reading
+from broker.policy.shell.output import output_of
+from broker.policy.shell.parser import parse
+from broker.policy.shell.programs import Call, Judgement, judge
+from broker.policy.shell.roles import Footprint
+from broker.policy.shell.scanner import MAX_DEPTH
+from broker.policy.shell.state import after_builtin, assign, destinations
+from broker.policy.shell.syntax import Node, Redirect, TooComplex
+from broker.policy.shell.values import Value, World, unknown
+
+MAX_TEXT = 65_536
+MAX_WORK = 20_000  # in nodes and arguments visited
+MAX_WORLDS = 32
+
+_UNKNOWN = unknown()
+_EVALUATING_TESTS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"}
+_REDIRECT_ROLES = {"<": "read", "<&": "read", "<>": "edit"}
+
+Worlds: TypeAlias = list[World]
+
+
+class Outcome(NamedTuple):
+    passed: Worlds
+    failed: Worlds
+
+    @property
+    def either(self) -> Worlds:
+        return _merge(self.passed, self.failed)
+
+
+def _merge(*groups: Iterable[World]) -> Worlds:
+    worlds = list(dict.fromkeys(world for group in groups for world in group))
+    if len(worlds) > MAX_WORLDS:
+        raise TooComplex("too many ways to run")
+    return worlds
+
+
+class Walker:
+    def __init__(self, home: str, disk: Disk) -> None:
+        self.commands: list[Command] = []
+        self.redirects: list[Access] = []
+        self.doubts: list[str] = []
+        self._home = home
+        self._disk = disk
+        self._expander = Expander(home, disk, self.doubts, self._capture)
+        self._work = 0
+        self._depth = 0
+        self._jumps: Worlds = []  # the states in which `break` or `continue` ran
+        self._latest: tuple[Call, Reading] | None = None  # the last command, if it was read-only
+
+    def script(self, text: str, world: World, is_bash: bool = True) -> Outcome:
+        if len(text) > MAX_TEXT:
+            raise TooComplex("too long to analyse")
+        self._spend(len(text) // 16)
+        if "\0" in text:
+            self.doubts.append("the text holds a NUL character")
+        parsed = parse(text.replace("\0", ""), self._depth)
+        if parsed.problem:
+            self.doubts.append(parsed.problem)
+        if not is_bash and (parsed.needs_bash or re.search(r"\{[^\s}]*(?:,|\.\.)", text)):
+            self.doubts.append("bash syntax is given to another shell")
+        return self._run(parsed.script, [world])
+
+    def call(self, call: Call) -> Outcome:
+        self._spend(len(call.words))
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise TooComplex("nested too deeply")
+        judgement = judge(call, self._disk)
+        self._spend(len(judgement.command.accesses))
+        self.commands.append(judgement.command)
+        outcome = self._look_through(call, judgement) or self._builtin(call, judgement.reading)
+        self._latest = (call, judgement.reading) if judgement.command.safety is Safety.READ_ONLY else None
+        self._depth -= 1
+        return outcome
+
+    def _spend(self, work: int) -> None:
+        self._work += work
+        if self._work > MAX_WORK:
+            raise TooComplex("too much to follow")
+
+    def _look_through(self, call: Call, judgement: Judgement) -> Outcome | None:
+        """Follow what a wrapper runs. There is an outcome only if that runs in this very shell."""
+        reading, script = judgement.reading, judgement.script
+        in_this_shell = reading.program.runs.startswith("builtin") and "/" not in call.words[0].text
+        outcomes = [self.call(inner) for inner in judgement.calls]
+        if script:
+            if not script.known:
+                self.doubts.append(f"what {reading.name} runs is known only at run time")
+            world = call.world if in_this_shell else World(call.world.cwd, call.environment)
+            outcomes.append(self.script(script.text, world, in_this_shell or reading.name == "bash"))
+        return outcomes[0] if outcomes and in_this_shell else None
+
+    def _builtin(self, call: Call, reading: Reading) -> Outcome:
+        name, here = call.words[0].text, [call.world]
+        if name in ("cd", "pushd", "popd"):
+            folders = destinations(call, reading, self._home, self._disk)
+            certain = all(folder and self._disk.is_directory(folder) for folder in folders)
+            certain &= all(command.safety is Safety.READ_ONLY for command in self.commands)
+            certain &= len(reading.values) <= 1 and ".." not in "".join(v.text[2:] for _, v in reading.values)
+            return Outcome([call.world._replace(cwd=folder) for folder in folders], [] if certain else here)
+        if name in ("break", "continue"):
+            self._jumps = _merge(self._jumps, here)
+        if name != reading.name:
+            return Outcome(here, here)
+        changed = [after_builtin(call, reading, self.doubts)]
+        return Outcome(changed, _merge(changed, here))
+
+    def _run(self, node: Node, worlds: Worlds, stdin: Value = _UNKNOWN) -> Outcome:
+        """`stdin` is passed down only where it reaches a command whole, or line by line."""
+        self._spend(len(worlds))
+        match node:
+            case syntax.Simple() | syntax.For() | syntax.Redirected():
+                outcomes = [self._run_in(node, world, stdin) for world in worlds]
+                if len(outcomes) == 1:
+                    return outcomes[0]
+                return Outcome(_merge(*(o.passed for o in outcomes)), _merge(*(o.failed for o in outcomes)))
+            case syntax.Series():
+                outcome = Outcome(worlds, [])
+                for step in node.steps:
+                    outcome = self._run(step, outcome.either)
+                return outcome
+            case syntax.Chain():
+                return self._chain(node, worlds)
+            case syntax.Negation():
+                passed, failed = self._run(node.body, worlds)
+                return Outcome(failed, passed)
+            case syntax.If():
+                passed, failed = self._run(node.condition, worlds)
+                then, otherwise = (
+                    self._run(node.then, passed or worlds),
+                    self._run(node.otherwise, failed or worlds),
+                )
+                worlds = _merge(then.either, otherwise.either)
+            case syntax.Pipeline():
+                for world in worlds:
+                    self._pipeline(node, world)
+            case syntax.Subshell():
+                self._run(node.body, worlds)
+            case syntax.While():
+                worlds = self._repeat(node.condition, node.body, worlds, stdin)
+            case syntax.Case():
+                for world in worlds:
+                    for word in node.words:
+                        self._expander.text(word, world)
+                for branch in node.branches:  # `;&` falls through, so any branch may follow an earlier one
+                    worlds = _merge(worlds, self._run(branch, worlds).either)
+            case syntax.Condition():
+                for world in worlds:
+                    self._condition(node, world)
+        return Outcome(worlds, worlds)
+
+    def _run_in(
+        self, node: syntax.Simple | syntax.For | syntax.Redirected, world: World, stdin: Value
+    ) -> Outcome:
+        if isinstance(node, syntax.For):
+            return self._for(node, world)
+        if isinstance(node, syntax.Redirected):
+            outcome = self._run(node.body, [world], self._redirect(node.redirects, world, stdin))
+        else:
+            outcome = self._simple(node, world, stdin)
+        # A redirect that fails skips the command.
+        return Outcome(outcome.passed, _merge(outcome.failed, [world])) if node.redirects else outcome
+
+    def _simple(self, node: syntax.Simple, world: World, stdin: Value) -> Outcome:
+        words = self._expander.arguments(node.words, world)
+        assigned, environment = world, []
+        for name, word in node.assignments:
+            value = self._expander.text(word, assigned)
+            environment.append((name, value))
+            assigned = assigned.assign(name, value) if words else assign(assigned, name, value, self.doubts)
+        stdin = self._redirect(node.redirects, world, stdin)
+        if not words:
+            if assigned != world:
+                self._redirect(node.redirects, assigned, stdin)  # shells differ on which comes first
+            self._latest = None
+            return Outcome([assigned], [assigned])
+        if not words[0].known or any(type(part) is not syntax.Text for part in node.words[0].parts):
+            self.doubts.append(f"the program is named by {node.words[0].source}")
+        return self.call(Call(words, world, tuple(environment), stdin))
+
+    def _redirect(self, redirects: list[Redirect], world: World, stdin: Value) -> Value:
+        """Record the files, and return what standard input then holds."""
+        for redirect in redirects:
+            if redirect.operator.startswith("<<"):
+                text = self._expander.text(redirect.target, world)
+                if text.private:
+                    self.doubts.append("the input may hold a credential from the environment")
+                stdin = text if redirect.descriptor in ("", "0") else stdin
+                continue
+            if redirect.operator.startswith("<") or redirect.descriptor.startswith("0"):
+                stdin = _UNKNOWN
+            footprint = Footprint(world, self._disk)
+            for target in self._expander.arguments([redirect.target], world):
+                if (
+                    redirect.operator.endswith("&")
+                    and target.known
+                    and re.fullmatch(r"[0-9]?-?", target.text)
+                ):
+                    continue
+                # bash opens a socket for /dev/tcp, and expands the target of `>&` a second time.
+                special = target.text.startswith(("/dev/tcp/", "/dev/udp/")) or redirect.operator.endswith(
+                    "&"
+                )
+                role = _REDIRECT_ROLES.get(redirect.operator, "write")
+                if not footprint.add(role, Value("./-") if target == Value("-") else target) or special:
+                    self.doubts.append(f"the redirect {redirect.operator} {target.text} is not a known file")
+            self.redirects += footprint.accesses
+        return stdin
+
+    def _chain(self, node: syntax.Chain, worlds: Worlds) -> Outcome:
+        passed, failed = self._run(node.first, worlds)
+        for operator, step in node.rest:  # a step that seems out of reach is judged all the same
+            if operator == "&&":
+                outcome = self._run(step, passed or failed)
+                passed, failed = outcome.passed, _merge(failed, outcome.failed)
+            else:
+                outcome = self._run(step, failed or passed)
+                passed, failed = _merge(passed, outcome.passed), outcome.failed
+        return Outcome(passed, failed)
+
+    def _pipeline(self, node: syntax.Pipeline, world: World) -> None:
+        stdin = _UNKNOWN
+        for index, stage in enumerate(node.stages):
+            self._run(stage, [world], stdin)
+            # Working out an output can mean walking a tree, so only for a stage that may use it.
+            stdin = self._output(stage) if any(map(_uses_input, node.stages[index + 1 :])) else _UNKNOWN
+
+    def _capture(self, node: Node, world: World) -> Value:
+        self._run(node, [world])
+        return self._output(node)
+
+    def _output(self, node: Node) -> Value:
+        """What the node that has just run printed."""
+        if not isinstance(node, syntax.Simple) or not self._latest:
+            return _UNKNOWN
+        for redirect in node.redirects:
+            if not redirect.operator.startswith("<<") and (redirect.descriptor, redirect.target.source) != (
+                "2",
+                "/dev/null",
+            ):
+                return _UNKNOWN
+        return output_of(*self._latest, self._disk)
+
+    def _for(self, node: syntax.For, start: World) -> Outcome:
+        worlds, left_early = [start], []
+        for value in self._expander.arguments(node.words, start):
+            item = value._replace(single=True)
+            while True:  # a word that stands for several repeats the body until nothing new comes of it
+                entering = _merge(assign(world, node.name, item, self.doubts) for world in worlds)
+                outer, self._jumps = self._jumps, []
+                after = _merge(
+                    self._run(node.body, entering).either, self._jumps, [] if value.single else worlds
+                )
+                left_early += self._jumps
+                self._jumps = outer
+                settled, worlds = value.single or set(after) == set(worlds), after
+                if settled:
+                    break
+        # The variable has a different value at each early exit. Forgetting it keeps the states few.
+        early = _merge(world.assign(node.name, unknown(private=True)) for world in left_early)
+        self._jumps = _merge(self._jumps, early)
+        if worlds == [start]:
+            self._run(node.body, [assign(start, node.name, _UNKNOWN, self.doubts)])
+        worlds = _merge(worlds, early)
+        return Outcome(worlds, worlds)
+
+    def _repeat(self, condition: Node, body: Node, worlds: Worlds, stdin: Value) -> Worlds:
+        """Run a loop until it reaches no new state."""
+        while True:
+            tested = self._run(condition, worlds, stdin)
+            after = self._run(body, tested.passed or worlds).either
+            reached = _merge(worlds, tested.either, after, self._jumps)
+            if len(reached) == len(worlds):
+                return reached
+            worlds = reached
+
+    def _condition(self, node: syntax.Condition, world: World) -> None:
+        """Inside `[[ ]]` the operands of a numeric test are arithmetic, which can run commands."""
+        values = [self._expander.text(word, world) for word in node.words]
+        for index, word in enumerate(node.words):
+            if word.source in _EVALUATING_TESTS:
+                operands = [*values[max(index - 1, 0) : index], *values[index + 1 : index + 2]]
+                if not all(value.known and value.text.isdecimal() for value in operands):
+                    self.doubts.append(f"[[ {word.source} ]] on more than plain numbers")
+
+
+def _uses_input(stage: Node) -> bool:
+    if isinstance(stage, syntax.Simple):
+        return any(re.search(r"\b(?:xargs|(?:ba|da|z|k)?sh)$", word.source) for word in stage.words)
+    return isinstance(stage, syntax.While)
