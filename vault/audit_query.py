@@ -1,0 +1,48 @@
+"""Reading the audit log, with each record's follow-ups (its outcome, its scrubs) folded into it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from sqlalchemy import select
+
+from vault.database import Database
+from vault.schema import audit
+
+
+@dataclass(frozen=True)
+class Page:
+    limit: int
+    after: int | None = None  # Read forward from here. Without it, the newest records.
+    events: Sequence[str] = ()
+    containing: str | None = None
+
+
+def read(database: Database, page: Page) -> list[dict[str, Any]]:
+    """One page of records, oldest first."""
+    query = select(audit).where(audit.c.about.is_(None)).limit(page.limit)
+    if page.after is None:
+        query = query.order_by(audit.c.seq.desc())
+    else:
+        query = query.where(audit.c.seq > page.after).order_by(audit.c.seq)
+    if page.events:
+        query = query.where(audit.c.event.in_(page.events))
+    if page.containing:
+        query = query.where(audit.c.body.contains(page.containing, autoescape=True))
+    with database.transaction() as connection:
+        found = {
+            seq: {"seq": seq, "at": at, "event": event, **_fields(body)}
+            for seq, at, event, _about, body, _mac in connection.execute(query)
+        }
+        follow_ups = select(audit.c.about, audit.c.body).where(audit.c.about.in_(found))
+        for about, body in connection.execute(follow_ups.order_by(audit.c.about, audit.c.seq)):
+            found[about].update(_fields(body))
+    return [found[seq] for seq in sorted(found)]
+
+
+def _fields(body: str) -> dict[str, Any]:
+    try:
+        return dict(orjson.loads(body))
+    except (ValueError, TypeError):
+        return {"damaged": True}

@@ -1,0 +1,103 @@
+"""Opening, migrating and transacting. Everything particular to SQLite is in this file."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine, event, inspect, text
+from sqlalchemy.exc import DBAPIError
+
+from vault.errors import Damaged, NewerFormat, StorageFailed, VaultError
+from vault.schema import REVISION
+
+# A rollback journal and zeroed pages leave nothing behind that a replaced key could open.
+KEYS_PRAGMAS = ("journal_mode=DELETE", "synchronous=EXTRA", "secure_delete=ON")
+# The log holds no secrets, and is written on every request.
+LOG_PRAGMAS = ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=OFF")
+
+
+class Database:
+    def __init__(self, path: Path, pragmas: tuple[str, ...]) -> None:
+        self.path = path
+        if not path.exists():
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        self._engine = create_engine(URL.create("sqlite", database=str(path)), hide_parameters=True)
+
+        @event.listens_for(self._engine, "connect")
+        def configure(connection: sqlite3.Connection, _record: Any) -> None:
+            connection.isolation_level = None  # The driver's own BEGIN would skip reads and DDL.
+            for pragma in pragmas:
+                connection.execute(f"PRAGMA {pragma}")
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield connection
+        except DBAPIError as error:
+            raise self._explain(error.orig) from None
+
+    @contextmanager
+    def driver_transaction(self) -> Iterator[Any]:
+        """A write transaction on a bare cursor, for the one write that every request waits on."""
+        try:
+            connection = self._engine.raw_connection()
+            try:
+                cursor = connection.cursor()
+                cursor.execute("BEGIN IMMEDIATE")
+                yield cursor
+                connection.commit()
+            finally:
+                connection.close()  # Back to the pool, which rolls back what was not committed.
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    def sql(self, statement: Any) -> str:
+        """A statement as the driver's own text, for `driver_transaction`."""
+        return str(statement.compile(self._engine))
+
+    def revision(self) -> str | None:
+        with self.transaction() as connection:
+            if not inspect(connection).has_table("alembic_version"):
+                return None
+            return connection.execute(text("SELECT version_num FROM alembic_version")).scalar()
+
+    def migrate(self, target: str = REVISION) -> None:
+        """Bring the tables to `target` in one transaction."""
+        found = self.revision()
+        if found == target:
+            return
+        require_known(found or target, self.path.name)
+        # Alembic takes longer to import than the rest of a start, and is rarely needed.
+        from alembic import command
+        from alembic.config import Config
+
+        config = Config()
+        config.set_main_option(
+            "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
+        )
+        with self.transaction(write=True) as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, target)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _explain(self, error: BaseException | None) -> VaultError:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+        if code == sqlite3.SQLITE_FULL:
+            return StorageFailed(f"the disk that holds {self.path} is full; nothing was changed")
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+            return Damaged(f"{self.path} is damaged ({error})")
+        return StorageFailed(f"cannot use {self.path} ({error}); nothing was changed")
+
+
+def require_known(revision: str, what: str) -> None:
+    if not (isinstance(revision, str) and len(revision) == len(REVISION) and revision.isdigit()):
+        raise Damaged(f"{what} is damaged: its format number is unreadable")
+    if revision > REVISION:
+        raise NewerFormat(f"{what} has format {revision}, newer than this fb's {REVISION}; upgrade fb")

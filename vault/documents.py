@@ -1,0 +1,63 @@
+"""The broker's own sealed state: settings, rules, its CA key.
+
+A sealed index names the current version of each document. Without it, deleting a row would quietly
+bring back older rules, or the defaults.
+"""
+
+import orjson
+from sqlalchemy import Connection
+
+from vault import records
+from vault.errors import Damaged
+from vault.keys import Keys
+from vault.records import DOCUMENT, Record
+from vault.store import Vault, now
+
+_INDEX = "index"
+
+
+class Documents:
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+
+    def start(self) -> None:
+        """Write the empty index of a new vault."""
+        with self._vault.transaction(write=True) as (connection, keys):
+            _write_index(connection, keys, {})
+
+    def get(self, name: str) -> Record | None:
+        with self._vault.transaction() as (connection, keys):
+            version = _read_index(connection, keys).get(name)
+            return None if version is None else _require(connection, keys, name, version)
+
+    def history(self, name: str) -> list[Record]:
+        with self._vault.transaction() as (connection, keys):
+            return records.read_versions(connection, keys, DOCUMENT, name)
+
+    def put(self, name: str, value: bytes, *, keep_history: bool = False, label: str = "{}") -> Record:
+        """Store the next version. `label` is JSON about it, authenticated but not secret."""
+        with self._vault.transaction(write=True) as (connection, keys):
+            index = _read_index(connection, keys)
+            index[name] = index.get(name, 0) + 1
+            if not keep_history:
+                records.remove(connection, DOCUMENT, name)
+            record = Record(DOCUMENT, name, index[name], DOCUMENT, label, now(), value)
+            records.add(connection, keys, record)
+            _write_index(connection, keys, index)
+        return record
+
+
+def _require(connection: Connection, keys: Keys, name: str, version: int) -> Record:
+    record = records.read_version(connection, keys, DOCUMENT, name, version)
+    if record is None:
+        raise Damaged(f"the vault is damaged: its {name} record was removed; `fb restore` a backup")
+    return record
+
+
+def _read_index(connection: Connection, keys: Keys) -> dict[str, int]:
+    return dict(orjson.loads(_require(connection, keys, _INDEX, 1).value))
+
+
+def _write_index(connection: Connection, keys: Keys, index: dict[str, int]) -> None:
+    records.remove(connection, DOCUMENT, _INDEX)
+    records.add(connection, keys, Record(DOCUMENT, _INDEX, 1, DOCUMENT, "{}", now(), orjson.dumps(index)))

@@ -1,0 +1,76 @@
+"""Named secrets and their versions."""
+
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from vault import records
+from vault.errors import BadInput, Damaged, NotFound
+from vault.keys import Keys
+from vault.records import SECRET, Record
+from vault.store import Vault, now
+
+MAX_VALUE_BYTES = 1 << 20
+
+
+def unknown(name: str) -> NotFound:
+    return NotFound(f"there is no secret named {name}; `fb secret list` shows the names")
+
+
+class Secrets:
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+
+    def current(self) -> dict[str, Record | Damaged]:
+        """The newest version of each. A damaged one does not hide the rest, nor expose an older one."""
+        found: dict[str, Record | Damaged] = {}
+        with self._vault.transaction() as (connection, keys):
+            for row in records.newest_rows(connection, SECRET):
+                try:
+                    found[row[1]] = records.open_row(keys, row)
+                except Damaged as damage:
+                    found[str(row[1])] = damage
+        return found
+
+    def history(self, name: str) -> list[Record]:
+        with self._vault.transaction() as (connection, keys):
+            return _versions(connection, keys, name)
+
+    def put(self, name: str, kind: str, binding: str, value: bytes) -> Record:
+        """Add a version, and give every older one the same binding."""
+        if not value:
+            raise BadInput("the value is empty")
+        if len(value) > MAX_VALUE_BYTES:
+            raise BadInput(f"the value is larger than the limit of {MAX_VALUE_BYTES >> 20} MiB")
+        with self._vault.transaction(write=True) as (connection, keys):
+            newest = records.read_version(connection, keys, SECRET, name)
+            if newest and newest.kind != kind:
+                raise BadInput(f"{name} is of kind {newest.kind}; remove it first to store another kind")
+            if newest and newest.binding != binding:
+                _rebind(connection, keys, name, binding)
+            record = Record(SECRET, name, newest.version + 1 if newest else 1, kind, binding, now(), value)
+            records.add(connection, keys, record)
+        return record
+
+    def bind(self, name: str, binding: str) -> Record:
+        with self._vault.transaction(write=True) as (connection, keys):
+            return _rebind(connection, keys, name, binding)
+
+    def remove(self, name: str) -> None:
+        with self._vault.transaction(write=True) as (connection, _):
+            if not records.remove(connection, SECRET, name):
+                raise unknown(name)
+
+
+def _versions(connection: Connection, keys: Keys, name: str) -> list[Record]:
+    versions = records.read_versions(connection, keys, SECRET, name)
+    if not versions:
+        raise unknown(name)
+    return versions
+
+
+def _rebind(connection: Connection, keys: Keys, name: str, binding: str) -> Record:
+    # Every version, or deleting the newest row would bring back an older, wider binding.
+    rebound = [replace(record, binding=binding) for record in _versions(connection, keys, name)]
+    records.reseal(connection, keys, rebound)
+    return rebound[-1]
