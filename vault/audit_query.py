@@ -15,6 +15,7 @@ from vault.schema import audit
 class Page:
     limit: int
     after: int | None = None  # Read forward from here. Without it, the newest records.
+    before: int | None = None
     events: Sequence[str] = ()
     containing: str | None = None
 
@@ -26,6 +27,8 @@ def read(database: Database, page: Page) -> list[dict[str, Any]]:
         query = query.order_by(audit.c.seq.desc())
     else:
         query = query.where(audit.c.seq > page.after).order_by(audit.c.seq)
+    if page.before is not None:
+        query = query.where(audit.c.seq < page.before)
     if page.events:
         query = query.where(audit.c.event.in_(page.events))
     if page.containing:

@@ -23,7 +23,7 @@ _DIGEST_BYTES = 32
 def export(vault: Vault) -> bytes:
     with vault.transaction() as (connection, keys):
         tables = {
-            table.name: [_encode(dict(row)) for row in connection.execute(select(table)).mappings()]
+            str(table.name): [_encode(dict(row)) for row in connection.execute(select(table)).mappings()]
             for table in _TABLES
         }
     # Slots that the broker opens by itself point at this machine, and stay out of the clear header.

@@ -30,6 +30,15 @@ class Documents:
             version = _read_index(connection, keys).get(name)
             return None if version is None else _require(connection, keys, name, version)
 
+    def read(self, name: str, default: bytes | None = None) -> bytes:
+        """The current content. `default` stands in only for a document that was never written."""
+        record = self.get(name)
+        if record is not None:
+            return record.value
+        if default is None:
+            raise Damaged(f"the vault is damaged: it has no {name} record; `fb restore` a backup")
+        return default
+
     def history(self, name: str) -> list[Record]:
         with self._vault.transaction() as (connection, keys):
             return records.read_versions(connection, keys, DOCUMENT, name)

@@ -7,10 +7,9 @@ from sqlalchemy import Connection
 from vault import records
 from vault.errors import BadInput, Damaged, NotFound
 from vault.keys import Keys
+from vault.limits import MAX_VALUE_BYTES
 from vault.records import SECRET, Record
 from vault.store import Vault, now
-
-MAX_VALUE_BYTES = 1 << 20
 
 
 def unknown(name: str) -> NotFound:

@@ -11,13 +11,13 @@ import orjson
 
 from vault import sealing
 from vault.errors import BadInput, Damaged, WrongKey
+from vault.limits import MIN_PASSPHRASE
 from vault.sealing import KEY_BYTES, Identity, Recipient, Unauthentic
 
 PASSPHRASE = "passphrase"
 KEY_FILE = "key-file"
 KEYRING = "keyring"
 
-MIN_PASSPHRASE = 8
 # RFC 9106's second recommended setting.
 _ARGON2 = {"memory_kib": 65_536, "passes": 3, "lanes": 4}
 # Costs are read before anything can be authenticated, so a damaged slot must not hang the broker.

@@ -1,0 +1,61 @@
+"""The daemon's process: `fb broker serve`, or with --background what a first use starts."""
+
+import os
+import resource
+import sys
+from contextlib import suppress
+
+import uvloop
+
+from broker import launch
+from broker.daemon import serve
+from broker.errors import FAILED, BrokerError
+from broker.home import Home
+from broker.log import explain, start_logging
+from broker.processes import protect_memory
+
+_OPEN_FILES = 65_536
+
+
+def main(background: bool) -> None:
+    protect_memory()
+    os.umask(0o077)
+    _raise_file_limit()
+    home = Home.from_environment()
+    launch.require_vault(home)
+    home.make_folders()
+    start_logging(home.log if background else None)
+    if background:
+        launch.take_over(home)  # Everything is imported by now, so an older broker's callers barely wait.
+    elif not launch.try_lock(os.open(home.daemon_lock, os.O_CREAT | os.O_RDWR, 0o600)):
+        raise BrokerError("a broker is already running; stop it with `fb broker stop`")
+    uvloop.run(serve(home, _detach if background else lambda: None))
+
+
+def _raise_file_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _detach() -> None:
+    """Tell the CLI that started us, and let go of its pipe."""
+    with suppress(BrokenPipeError):
+        os.write(1, f"\n{launch.READY}\n".encode())
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    os.close(nowhere)
+
+
+if __name__ == "__main__":
+    in_background = "--background" in sys.argv
+    # The starter goes on to become the user's command, which must not find a child that it never made.
+    if in_background and os.fork():
+        os._exit(0)
+    try:
+        main(in_background)
+    except Exception as error:
+        print(f"{'' if in_background else 'fb: '}{explain(error)}", file=sys.stderr)
+        sys.exit(FAILED)

@@ -1,0 +1,1 @@
+"""The admin door: a FastAPI app on a Unix socket."""

@@ -1,0 +1,91 @@
+"""Key slots, key rotation and backups."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
+
+import orjson
+from fastapi import APIRouter
+from fastapi.responses import Response, StreamingResponse
+
+from broker.admin.proof import OfferedKey, TheBroker
+from broker.core import Broker
+from broker.log import explain
+from vault import backup
+from vault.slots import PASSPHRASE, Slot
+
+reading = APIRouter(prefix="/keys")
+proven = APIRouter(prefix="/keys")
+
+_PROGRESS_SECONDS = 0.1
+
+
+def _describe(slot: Slot) -> dict[str, Any]:
+    location = {} if slot.kind == PASSPHRASE else slot.unverified_parameters()
+    return {"id": slot.id, "kind": slot.kind, "created": slot.created, "location": location}
+
+
+@reading.get("")
+async def status(broker: TheBroker) -> dict[str, Any]:
+    slots = [_describe(slot) for slot in await asyncio.to_thread(broker.vault.slots)]
+    if broker.is_locked:
+        return {"locked": True, "slots": slots}
+    keys, count = broker.vault.keys, len(broker.services().catalog.names())
+    return {
+        "locked": False,
+        "slots": slots,
+        "key_number": keys.number,
+        "rotated": keys.created,
+        "secrets": count,
+    }
+
+
+@proven.post("/slots")
+async def add_slot(broker: TheBroker, key: OfferedKey) -> dict[str, Any]:
+    async with broker.changing, broker.services().audit.change("key slot add", slot=key.kind):
+        added = await asyncio.to_thread(broker.vault.add_slot, key.as_slot_key())
+    if added.kind == PASSPHRASE:
+        broker.admin_sessions.clear()  # They may have been bought with the passphrase that this replaces.
+    return _describe(added)
+
+
+@proven.post("/slots/remove")
+async def remove_slot(broker: TheBroker, slot_id: str) -> dict[str, Any]:
+    async with broker.changing, broker.services().audit.change("key slot rm", slot=slot_id[:64]):
+        removed = await asyncio.to_thread(broker.vault.remove_slot, slot_id)
+    broker.admin_sessions.clear()
+    return _describe(removed)
+
+
+@proven.post("/rotate")
+async def rotate(broker: TheBroker) -> StreamingResponse:
+    """Streams JSON lines: progress, then the result or an error."""
+    progress = {"done": 0, "total": 0}
+    # Its own task, so that it is finished and recorded even if the caller leaves.
+    rotation = asyncio.create_task(_rotate(broker, progress))
+
+    async def lines() -> AsyncIterator[bytes]:
+        while not (await asyncio.wait([rotation], timeout=_PROGRESS_SECONDS))[0]:
+            yield orjson.dumps(progress) + b"\n"
+        yield orjson.dumps(rotation.result()) + b"\n"
+
+    return StreamingResponse(lines(), media_type="application/x-ndjson")
+
+
+async def _rotate(broker: Broker, progress: dict[str, int]) -> dict[str, Any]:
+    try:
+        async with broker.changing, broker.services().audit.change("key rotate"):
+            count = await asyncio.to_thread(
+                broker.vault.rotate, lambda done, total: progress.update(done=done, total=total)
+            )
+            return {"done": count, "total": count, "key_number": broker.vault.keys.number}
+    except Exception as error:
+        return {"error": str(explain(error))}
+
+
+@proven.post("/backup")
+async def make_backup(broker: TheBroker) -> Response:
+    async with broker.changing, broker.services().audit.change("backup"):
+        return Response(
+            await asyncio.to_thread(backup.export, broker.vault), media_type="application/octet-stream"
+        )

@@ -1,0 +1,74 @@
+"""Secrets. Values go in, and never come out."""
+
+import asyncio
+from typing import Any
+
+from fastapi import APIRouter
+from pydantic import Base64Bytes, BaseModel, ConfigDict
+
+from broker import secret_changes
+from broker.admin.proof import TheBroker
+
+reading = APIRouter(prefix="/secrets")
+proven = APIRouter(prefix="/secrets")
+
+
+class BindingChanges(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    hosts: list[str] | None = None
+    header: str | None = None
+    query: str | None = None
+    used_by: list[str] | None = None
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+
+class Named(BaseModel):
+    name: str
+
+
+class NewValue(Named):
+    kind: str | None = None
+    binding: BindingChanges = BindingChanges()
+    value: Base64Bytes
+
+
+class NewBinding(Named):
+    binding: BindingChanges
+    reset: bool = False
+
+
+class Rollback(Named):
+    version: int | None = None
+
+
+@reading.get("/history")
+async def history(broker: TheBroker, name: str) -> list[dict[str, Any]]:
+    versions = await asyncio.to_thread(broker.secrets.history, name)
+    return [
+        {"version": one.version, "created": one.created, "current": one is versions[-1]} for one in versions
+    ]
+
+
+@proven.post("/set")
+async def set_secret(broker: TheBroker, new: NewValue) -> dict[str, Any]:
+    return (
+        await secret_changes.set_secret(broker, new.name, new.kind, new.binding.given(), new.value)
+    ).describe()
+
+
+@proven.post("/bind")
+async def bind(broker: TheBroker, new: NewBinding) -> dict[str, Any]:
+    return (await secret_changes.bind_secret(broker, new.name, new.binding.given(), new.reset)).describe()
+
+
+@proven.post("/rollback")
+async def roll_back(broker: TheBroker, rollback: Rollback) -> dict[str, Any]:
+    return (await secret_changes.roll_back(broker, rollback.name, rollback.version)).describe()
+
+
+@proven.post("/remove")
+async def remove(broker: TheBroker, secret: Named) -> None:
+    await secret_changes.remove_secret(broker, secret.name)

@@ -1,0 +1,57 @@
+"""The current version of every secret, in memory, so that no request waits on the database."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from broker.binding import Secret
+from broker.errors import BrokerError
+from vault.errors import Damaged
+from vault.records import Record
+from vault.secrets import unknown
+
+
+class Catalog:
+    def __init__(self, records: Mapping[str, Record | Damaged]) -> None:
+        self._secrets: dict[str, Secret] = {}
+        self._unreadable: dict[str, str] = {}
+        self._by_program: defaultdict[str, set[str]] = defaultdict(set)
+        for name, record in records.items():
+            try:
+                if isinstance(record, Damaged):
+                    raise record
+                self.put(name, Secret.from_record(record))
+            except (Damaged, BrokerError) as error:
+                self._unreadable[name] = str(error)
+
+    def names(self) -> list[str]:
+        return sorted([*self._secrets, *self._unreadable])
+
+    def find(self, name: str) -> Secret | None:
+        return self._secrets.get(name)
+
+    def get(self, name: str) -> Secret:
+        if name in self._unreadable:
+            raise BrokerError(self._unreadable[name])
+        if name not in self._secrets:
+            raise unknown(name)
+        return self._secrets[name]
+
+    def used_by(self, program: str) -> list[Secret]:
+        return [self._secrets[name] for name in sorted(self._by_program.get(program, ()))]
+
+    def describe(self, name: str) -> dict[str, Any]:
+        if name in self._unreadable:
+            return {"name": name, "problem": self._unreadable[name]}
+        return self.get(name).describe()
+
+    def put(self, name: str, secret: Secret | None) -> None:
+        """None removes it."""
+        self._unreadable.pop(name, None)
+        if old := self._secrets.pop(name, None):
+            for program in old.binding.used_by:
+                self._by_program[program].discard(name)
+        if secret:
+            self._secrets[name] = secret
+            for program in secret.binding.used_by:
+                self._by_program[program].add(name)

@@ -1,0 +1,87 @@
+"""The variables that send a child's traffic through the proxy, and make it trust the local CA."""
+
+import re
+from collections.abc import Mapping
+
+from broker.door.wire import EXTRA_CA_VARIABLES, REPLACING_CA_VARIABLES
+from broker.errors import BrokerError
+from broker.hosts import is_loopback
+from broker.leases import Lease
+from broker.roots import Bundles, system_roots
+
+# Clients disagree on which case wins, so both are set.
+_PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy")
+_RIVAL_PROXY_VARIABLES = (
+    "ALL_PROXY",
+    "all_proxy",
+    "npm_config_proxy",
+    "npm_config_https_proxy",
+    "CARGO_HTTP_PROXY",
+)
+_LEASE_URL = re.compile(r"http://fb:([0-9a-f]+)@.*")
+
+Variables = dict[str, str | None]  # None removes one
+
+
+def enclosing_token(inherited: Mapping[str, str]) -> str:
+    """The token of the lease that the caller already runs under, if any."""
+    match = _LEASE_URL.fullmatch(inherited.get("HTTPS_PROXY", ""))
+    return match[1] if match else ""
+
+
+def for_lease(lease: Lease, port: int, bundles: Bundles, inherited: Mapping[str, str]) -> Variables:
+    return (
+        _secret_variables(lease, inherited)
+        | _git_variables(lease, inherited)
+        | _proxy_variables(lease, port)
+        | _trust_variables(bundles, inherited)
+    )
+
+
+def _secret_variables(lease: Lease, inherited: Mapping[str, str]) -> Variables:
+    variables: Variables = {}
+    owners: dict[str, str] = {}
+    for name, loan in lease.loans.items():
+        for variable, value in loan.environment(inherited).items():
+            if variable in lease.loans and variable != name:
+                continue  # An alias yields to the secret of that very name.
+            if value is not None and owners.setdefault(variable, name) != name:
+                raise BrokerError(
+                    f"{owners[variable]} and {name} both set {variable}; choose one with -s NAME"
+                )
+            variables[variable] = value
+    return variables
+
+
+def _git_variables(lease: Lease, inherited: Mapping[str, str]) -> Variables:
+    settings = [setting for loan in lease.loans.values() for setting in loan.git_settings()]
+    if not settings:
+        return {}
+    count = inherited.get("GIT_CONFIG_COUNT", "")
+    first = int(count) if re.fullmatch("[0-9]{1,6}", count) else 0
+    variables: Variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings, first):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables
+
+
+def _proxy_variables(lease: Lease, port: int) -> Variables:
+    # An inherited NO_PROXY could send a bound host around the broker, so it is always replaced.
+    hosts = (origin.host for loan in lease.loans.values() for origin in loan.secret.binding.origins)
+    direct = None if any(map(is_loopback, hosts)) else "localhost,127.0.0.1,::1"
+    return {
+        **dict.fromkeys(_PROXY_VARIABLES, f"http://fb:{lease.token}@127.0.0.1:{port}"),
+        **dict.fromkeys(_RIVAL_PROXY_VARIABLES),
+        "NO_PROXY": direct,
+        "no_proxy": direct,
+        "NODE_USE_ENV_PROXY": "1",
+        "GIT_HTTP_PROXY_AUTHMETHOD": "basic",
+    }
+
+
+def _trust_variables(bundles: Bundles, inherited: Mapping[str, str]) -> Variables:
+    usual = inherited.get("SSL_CERT_FILE") or system_roots()
+    roots = {name: inherited.get(name) or usual for name in REPLACING_CA_VARIABLES}
+    roots |= {name: inherited.get(name, "") for name in EXTRA_CA_VARIABLES}
+    extended = {path: bundles.extending(path) for path in set(roots.values())}
+    return {name: extended[path] for name, path in roots.items()}

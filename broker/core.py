@@ -1,0 +1,121 @@
+"""The running broker: its vault, and whether that is locked."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import Any
+
+from broker import parking
+from broker.home import Home
+from broker.log import explain, log
+from broker.services import Loaded, Services
+from broker.version import VERSION, build
+from vault import key_file
+from vault.documents import Documents
+from vault.errors import Locked, VaultError
+from vault.secrets import Secrets
+from vault.slots import KEY_FILE, KEYRING, Slot, SlotKey
+from vault.store import Vault
+
+
+class Broker:
+    def __init__(self, home: Home, vault: Vault, proxy_port: int) -> None:
+        self.home = home
+        self.vault = vault
+        self.secrets = Secrets(vault)
+        self.documents = Documents(vault)
+        self.build = build()
+        self.proxy_port = proxy_port
+        self.stop_requested = asyncio.Event()
+        # Held across a change to the vault and to its copy in memory, so that the two agree.
+        self.changing = asyncio.Lock()
+        self.admin_sessions: dict[str, float] = {}
+        self._services: Services | None = None
+        self._why_locked = ""
+
+    def services(self) -> Services:
+        if self._services is None:
+            raise VaultError(f"{Locked()}{self._why_locked}")
+        return self._services
+
+    @property
+    def is_locked(self) -> bool:
+        return self._services is None
+
+    @property
+    def was_locked_on_purpose(self) -> bool:
+        return os.path.exists(self.home.locked_marker)
+
+    def status(self) -> dict[str, Any]:
+        return {
+            "running": True,
+            "pid": os.getpid(),
+            "uid": os.getuid(),
+            "version": VERSION,
+            "locked": self.is_locked,
+            "leases": len(self._services.leases) if self._services else 0,
+            "proxy_port": self.proxy_port,
+        }
+
+    async def unlock_by_itself(self) -> None:
+        if self.was_locked_on_purpose:
+            return
+        for slot in self.vault.slots():
+            try:
+                if key := await asyncio.to_thread(_key_at_hand, slot):
+                    await self.unlock(key)
+                    return
+            except VaultError as error:
+                self._why_locked = f" (its {slot.kind} slot did not open it: {error})"
+                log.warning("slot %s did not open the vault: %s", slot.id, error)
+
+    async def unlock(self, key: SlotKey) -> None:
+        async with self.changing:
+            if not self.is_locked:
+                await asyncio.to_thread(self.vault.prove, key)
+                return
+            await asyncio.to_thread(self.vault.unlock, key)
+            try:
+                loaded = await asyncio.to_thread(Loaded.read, self.home, self.vault)
+                Path(self.home.locked_marker).unlink(missing_ok=True)
+                self._services = Services(self.home, loaded, self.proxy_port)
+            except BaseException:
+                self.vault.lock()
+                raise
+            self._why_locked = ""
+            self._services.audit.note("broker", {"action": "unlock", "slot": key.kind})
+
+    async def lock(self) -> None:
+        """Lock until `fb unlock`, across restarts too."""
+        try:
+            Path(self.home.locked_marker).touch()
+        finally:
+            await self.close("lock")
+
+    async def close(self, action: str) -> None:
+        """Put the leases aside and forget every key. Nothing that fails on the way prevents that."""
+        async with self.changing:
+            services, self._services = self._services, None
+            self.admin_sessions.clear()
+            if services is None:
+                return
+            try:
+                if services.leases:
+                    self.documents.put(parking.DOCUMENT, parking.park(services.leases))
+            except Exception as error:
+                log.error("running commands lose their leases: %s", explain(error))
+            services.close()
+            self.vault.lock()
+            await asyncio.sleep(0.001)  # The requests that were just ended record their outcomes.
+            services.audit.note("broker", {"action": action})
+            services.audit.close()
+
+
+def _key_at_hand(slot: Slot) -> SlotKey | None:
+    if slot.kind == KEY_FILE:
+        return key_file.read(Path(str(slot.unverified_parameters().get("path"))))
+    if slot.kind == KEYRING:
+        from vault import os_keyring  # Slow to import, and many vaults have no such slot.
+
+        return os_keyring.read(slot.unverified_parameters())
+    return None

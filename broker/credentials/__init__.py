@@ -1,0 +1,1 @@
+"""One module or package per kind of secret. `kinds` lists them."""

@@ -1,0 +1,70 @@
+"""What every kind of secret provides."""
+
+import secrets
+import string
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import ClassVar, NamedTuple
+
+from broker.binding import Binding, Secret
+from broker.hosts import Origin
+from broker.proxy.stream import Incoming
+
+_ALPHANUMERIC = string.ascii_letters + string.digits
+
+
+class Use(NamedTuple):
+    """A request that asks for a secret. The value enters it only when `apply` is called."""
+
+    apply: Callable[[], None]
+    facts: Mapping[str, str]  # for the audit record
+
+
+class Loan(ABC):
+    """One secret, lent to one lease."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, secret: Secret, placeholders: dict[str, str] | None = None) -> None:
+        self.secret = secret
+        self.placeholders = placeholders or self.new_placeholders()
+
+    @classmethod
+    @abstractmethod
+    def default_binding(cls, name: str) -> Binding: ...
+
+    @classmethod
+    @abstractmethod
+    def from_input(cls, typed: bytes) -> bytes:
+        """The value to store, from what a person typed or piped in."""
+
+    @classmethod
+    @abstractmethod
+    def check(cls, name: str, value: bytes, binding: Binding) -> None:
+        """Raise if this value could not be used with this binding."""
+
+    @abstractmethod
+    def new_placeholders(self) -> dict[str, str]: ...
+
+    @abstractmethod
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str | None]:
+        """The child's variables. None removes one."""
+
+    def git_settings(self) -> list[tuple[str, str]]:
+        return []
+
+    def covers(self, origin: Origin) -> bool:
+        return self.secret.binding.covers(origin)
+
+    @abstractmethod
+    def stand_ins(self) -> dict[bytes, bytes]:
+        """Each string that must not come back, with what to show instead."""
+
+    @abstractmethod
+    async def claim(self, incoming: Incoming) -> Use | None:
+        """None, unless the placeholder stands in the very place that the binding declares."""
+
+
+def random_text(length: int, alphabet: str = _ALPHANUMERIC) -> str:
+    # One read of the system's generator. The slight bias is harmless: a placeholder is no secret.
+    return "".join(alphabet[byte % len(alphabet)] for byte in secrets.token_bytes(length))

@@ -1,0 +1,138 @@
+"""Tokens: a string that travels in one header or one query parameter."""
+
+import base64
+import binascii
+import codecs
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from urllib.parse import quote_from_bytes
+
+from broker.binding import Binding
+from broker.credentials.loan import Loan, Use, random_text
+from broker.errors import BrokerError
+from broker.providers import provider_named, public_prefix
+from broker.proxy.messages import Request
+from broker.proxy.stream import Incoming
+from broker.scrub.scrubber import MIN_VALUE_BYTES
+
+MAX_BROKERED_BYTES = 16 * 1024
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x1f\x7f]")
+
+
+class TokenLoan(Loan):
+    kind = "token"
+
+    @classmethod
+    def default_binding(cls, name: str) -> Binding:
+        provider = provider_named(name)
+        return provider.binding if provider else Binding()
+
+    @classmethod
+    def check(cls, name: str, value: bytes, binding: Binding) -> None:
+        if not _VARIABLE.fullmatch(name):
+            raise BrokerError(f"{name!r} cannot be a variable's name; use letters, digits and _")
+        if not binding.hosts:
+            return
+        if len(value) < MIN_VALUE_BYTES:
+            raise BrokerError(
+                f"a value under {MIN_VALUE_BYTES} bytes is too short to be scrubbed from responses"
+            )
+        if len(value) > MAX_BROKERED_BYTES:
+            raise BrokerError(
+                f"a token that travels in requests is limited to {MAX_BROKERED_BYTES // 1024} KiB"
+            )
+        if not binding.query and _CONTROL_CHARACTER.search(value):
+            raise BrokerError("the value has a line break or control character, which a header cannot carry")
+
+    @classmethod
+    def from_input(cls, typed: bytes) -> bytes:
+        """Drop what an editor, `echo` or a paste adds to a line. Anything longer or binary is kept whole."""
+        line = typed.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").removesuffix(b"\r")
+        return typed if _CONTROL_CHARACTER.search(line) else line
+
+    def new_placeholders(self) -> dict[str, str]:
+        value = self.secret.value
+        if not self.secret.binding.hosts:
+            name = self.secret.name
+            raise BrokerError(
+                f"{name} is bound to no host; a person can run `fb secret bind {name} --host HOST`"
+            )
+        prefix = public_prefix(value[:-MIN_VALUE_BYTES])
+        return {"token": prefix + random_text(len(value) - len(prefix))}
+
+    def environment(self, inherited: Mapping[str, str]) -> dict[str, str | None]:
+        provider = provider_named(self.secret.name)
+        return dict.fromkeys(
+            [self.secret.name, *(provider.also_sets if provider else ())], self.placeholders["token"]
+        )
+
+    def git_settings(self) -> list[tuple[str, str]]:
+        binding = self.secret.binding
+        if binding.query or self._header != b"authorization":
+            return []
+        answer = f"printf 'username=x-access-token\\npassword={self.placeholders['token']}\\n'"
+        helper = f'!f() {{ if [ "$1" = get ]; then {answer}; fi; }}; f'
+        # The empty helper drops the user's own for these hosts, which would save the placeholder.
+        return [
+            (f"credential.{origin.url}.helper", value) for origin in binding.origins for value in ("", helper)
+        ]
+
+    def stand_ins(self) -> dict[bytes, bytes]:
+        return {self.secret.value: self._placeholder}
+
+    async def claim(self, incoming: Incoming) -> Use | None:
+        request = incoming.request
+        apply = self._claim_query(request) if self.secret.binding.query else self._claim_header(request)
+        return Use(apply, {}) if apply else None
+
+    @cached_property
+    def _placeholder(self) -> bytes:
+        return self.placeholders["token"].encode()
+
+    @cached_property
+    def _header(self) -> bytes:
+        return (self.secret.binding.header or "authorization").lower().encode()
+
+    def _claim_header(self, request: Request) -> Callable[[], None] | None:
+        # The placeholder must be the whole credential. Were it swapped inside other text, a server
+        # that quotes the start or end of a bad key could be walked through the value.
+        scheme, space, credential = request.fields.get(self._header, b"").rstrip().rpartition(b" ")
+        if scheme and not scheme.replace(b"-", b"").isalnum():
+            return None
+        if credential == self._placeholder:
+            return lambda: request.set_header(self._header, scheme + space + self.secret.value)
+        if scheme.lower() == b"basic" and self._placeholder in (login := _split_login(credential)):
+            return lambda: request.set_header(self._header, scheme + space + self._join_login(login))
+        return None
+
+    def _join_login(self, login: list[bytes]) -> bytes:
+        return base64.b64encode(
+            b":".join(self.secret.value if part == self._placeholder else part for part in login)
+        )
+
+    def _claim_query(self, request: Request) -> Callable[[], None] | None:
+        path, _, query = request.target.partition(b"?")
+        name = f"{self.secret.binding.query}=".encode()
+        pairs = query.split(b"&")
+        if name + self._placeholder not in pairs:
+            return None
+
+        def apply() -> None:
+            swapped = name + quote_from_bytes(self.secret.value, safe="").encode()
+            current = request.target[len(path) + 1 :].split(
+                b"&"
+            )  # Another secret may have been put in since.
+            request.target = (
+                path + b"?" + b"&".join(swapped if p == name + self._placeholder else p for p in current)
+            )
+
+        return apply
+
+
+def _split_login(encoded: bytes) -> list[bytes]:
+    try:
+        return base64.b64decode(encoded, validate=True).split(b":", 1)
+    except binascii.Error:
+        return []

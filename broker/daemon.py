@@ -1,0 +1,88 @@
+"""The daemon's life: open the doors and the proxy, keep house, and stop without breaking a request."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from broker.admin.door import AdminDoor
+from broker.channel import Accepted
+from broker.core import Broker
+from broker.door import server as agent_door
+from broker.home import Home, socket_address
+from broker.log import log
+from broker.proxy import listener
+from vault.store import Vault
+
+_HOUSEKEEPING_SECONDS = 5
+_DRAIN_SECONDS = 10
+
+
+async def serve(home: Home, announce_ready: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+    loop.set_exception_handler(_log_without_data)
+    vault = Vault.open(Path(home.vault))
+    proxy_socket = listener.bind(Path(home.port_file))
+    broker = Broker(home, vault, proxy_socket.getsockname()[1])
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, broker.stop_requested.set)
+    await broker.unlock_by_itself()
+
+    proxy = listener.Proxy(broker.services)
+    admin_door = AdminDoor(broker, _bind_door(home.admin_door))
+    servers = [
+        await proxy.listen(proxy_socket),
+        await loop.create_unix_server(
+            lambda: Accepted(partial(agent_door.serve, broker)),
+            sock=_bind_door(home.agent_door),
+            backlog=4096,
+        ),
+    ]
+    gc.freeze()  # What is loaded by now lives as long as the process; the collector need not walk it again.
+    log.info("serving %s as process %d", home.root, os.getpid())
+    announce_ready()
+
+    await _keep_house(broker)
+    await admin_door.close()
+    await proxy.wait_for_lull(_DRAIN_SECONDS)
+    for server in servers:
+        server.close()
+    await broker.close("stop")
+
+
+async def _keep_house(broker: Broker) -> None:
+    """Until asked to stop, or until FB_HOME is deleted and nobody could ask any more."""
+    ours = _identity(broker.home.agent_door)
+    while not broker.stop_requested.is_set() and _identity(broker.home.agent_door) == ours:
+        if not broker.is_locked:
+            broker.services().upstreams.sweep()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(broker.stop_requested.wait(), _HOUSEKEEPING_SECONDS)
+
+
+def _identity(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
+
+
+def _bind_door(path: str) -> socket.socket:
+    Path(path).unlink(missing_ok=True)
+    door = socket.socket(socket.AF_UNIX)
+    door.bind(socket_address(path))
+    door.listen(128)
+    return door
+
+
+def _log_without_data(_loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    # asyncio's own handler prints the objects involved, and those can hold a request.
+    error = context.get("exception")
+    if not isinstance(error, OSError):
+        log.error("unhandled error in the event loop", exc_info=error)

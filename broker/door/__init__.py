@@ -1,0 +1,1 @@
+"""The agent door. Kept empty: the lean client imports through it."""

@@ -1,0 +1,64 @@
+"""The agent door's protocol. The lean client imports this, and JSON alone would double its start-up time.
+
+A message is a four-byte length, then fields joined by NUL. A call is [build, operation, ...], and is
+answered by [OK, ...], [FAIL, exit status, message] or [OUTDATED].
+"""
+
+MAX_CALL_BYTES = 8 << 20
+OK = b"ok"
+FAIL = b"fail"
+OUTDATED = b"outdated"
+
+REPLACING_CA_VARIABLES = (
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "AWS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+    "npm_config_cafile",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",
+)
+EXTRA_CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
+# All that the broker is told of a caller's environment.
+INHERITED_VARIABLES = (
+    *REPLACING_CA_VARIABLES,
+    *EXTRA_CA_VARIABLES,
+    "HTTPS_PROXY",
+    "GIT_CONFIG_COUNT",
+    "AWS_ENDPOINT_URL",
+)
+
+
+def pack(fields: "list[bytes]") -> bytes:
+    payload = b"\0".join(fields)
+    return len(payload).to_bytes(4) + payload
+
+
+def announced_size(received: bytes | bytearray) -> int:
+    return 4 + int.from_bytes(received[:4]) if len(received) >= 4 else 4
+
+
+def unpack(received: bytes | bytearray) -> "list[bytes] | None":
+    """The first message's fields, or None until all of it is there."""
+    size = announced_size(received)
+    return bytes(received[4:size]).split(b"\0") if len(received) >= size else None
+
+
+def join_lists(*lists: "list[bytes]") -> "list[bytes]":
+    """Several lists as one run of fields, each behind its length."""
+    return [field for items in lists for field in (b"%d" % len(items), *items)]
+
+
+def split_lists(fields: "list[bytes]") -> "list[list[bytes]]":
+    lists = []
+    position = 0
+    while position < len(fields):
+        end = position + 1 + int(fields[position])
+        if not position < end <= len(fields):
+            raise ValueError
+        lists.append(fields[position + 1 : end])
+        position = end
+    return lists

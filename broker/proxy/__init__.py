@@ -1,0 +1,1 @@
+"""The data path: listeners, TLS, HTTP framing and the upstream pool."""

@@ -1,0 +1,57 @@
+"""Passing one response to the client, scrubbed, as it arrives."""
+
+from broker.channel import Channel
+from broker.proxy.messages import Response, frame_body, header_block
+from broker.proxy.stream import Ended, Stream
+from broker.scrub.scrubber import Mask, Scrubber
+
+
+class Delivery:
+    """Every byte of a response reaches the client through `send`, so none can miss the scrubber."""
+
+    __slots__ = ("_client", "_scrubber", "_server", "decoded_scrubs", "response", "started")
+
+    def __init__(
+        self, client: Channel, server: Stream[Response], response: Response, mask: Mask | None
+    ) -> None:
+        self._client = client
+        self._server = server
+        self._scrubber = Scrubber(mask) if mask else None
+        self.response = response
+        self.started = False
+        self.decoded_scrubs = 0
+
+    @property
+    def scrubs(self) -> int:
+        return self.decoded_scrubs + (self._scrubber.count if self._scrubber else 0)
+
+    async def relay(self) -> None:
+        response = self.response
+        while not response.complete:
+            await self.send_part(response.take())
+            await self.fill()
+        self.send(response.take() if response.has_body else b"", last=True)
+
+    async def fill(self) -> None:
+        try:
+            await self._server.fill()
+        except Ended:
+            if self._server.channel.was_reset or not self.response.ends_with_connection:
+                raise
+            self.response.complete = True
+
+    async def send_part(self, piece: bytes) -> None:
+        self.send(piece, last=False)
+        await self._client.drain()
+
+    def send(self, piece: bytes, last: bool) -> None:
+        response, scrubber = self.response, self._scrubber
+        head = b"" if self.started else response.head()
+        trailers = header_block(response.trailers) if last and response.chunked else None
+        if scrubber:
+            head = head and scrubber.feed(head, True)
+            piece = scrubber.feed(piece, last)
+            trailers = trailers and scrubber.feed(trailers, True)
+        self.started = True
+        if wire := head + frame_body(response, piece, trailers):
+            self._client.write(wire)

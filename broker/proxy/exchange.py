@@ -1,0 +1,113 @@
+"""One request's way through the checks. The numbers match those in docs/threat-model.md."""
+
+from typing import Any
+
+from broker.errors import BrokerError, Refusal
+from broker.hosts import Origin, parse_authority
+from broker.leases import Lease, Route
+from broker.log import explain
+from broker.proxy.forward import Forwarding
+from broker.proxy.messages import Request
+from broker.proxy.replies import CLOSE, error_reply, status_of
+from broker.proxy.stream import Incoming, Stream
+from broker.services import Services
+
+_MAX_RECORDED_PATH = 512
+
+
+async def exchange(
+    services: Services, lease: Lease, client: Stream[Request], origin: Origin, request: Request
+) -> bool:
+    """Answer one request. Returns whether the client's connection can take another."""
+    route = lease.route(origin)
+    incoming = Incoming(client, origin, request)
+    record: dict[str, Any] = {
+        **lease.who,
+        "method": request.method.decode(),
+        "host": route.label,
+        # The query is left out: signed URLs and other people's credentials travel there.
+        "path": request.target.partition(b"?")[0][:_MAX_RECORDED_PATH].decode("latin-1"),
+    }
+    seq = forwarding = None
+    outcome: dict[str, Any] = {}
+    try:
+        # 1. The request is for the host that the connection is for.
+        _require_same_host(route, origin, request)
+        if client.reader.error and not request.complete:
+            raise client.reader.error
+
+        # 2. A secret takes part only if its binding covers this host and its placeholder is in its place.
+        uses = []
+        for loan in route.loans:
+            if use := await loan.claim(incoming):
+                uses.append(use)
+                record.setdefault("secrets", []).append(loan.secret.name)
+                record.update(use.facts)
+
+        # 3. No record, no use.
+        record["decision"] = "allow"
+        seq = await services.audit.write("request", record)
+
+        # 4. Only now does the value enter the request, which leaves over a verified connection.
+        _drop_proxy_headers(request, route)
+        for use in uses:
+            use.apply()
+
+        # 5. What comes back is scrubbed.
+        forwarding = Forwarding(client, incoming, route, services.upstreams)
+        return await forwarding.run()
+    except ConnectionError:
+        outcome["error"] = "the client went away"
+        return False
+    except Exception as unexpected:
+        # 6. Any error denies.
+        error = explain(unexpected)
+        if seq is None:
+            services.audit.note("request", record | {"decision": "deny", "reason": str(error)})
+        outcome = {"status": status_of(error), "error": str(error)}
+        return _fail(client, request, forwarding, error)
+    finally:
+        incoming.close()
+        if seq is not None:
+            if forwarding and forwarding.response:
+                outcome["status"] = forwarding.response.status
+            if forwarding and forwarding.scrubs:
+                outcome["scrubbed"] = forwarding.scrubs
+            services.audit.note("outcome", outcome or {"error": "the connection was ended"}, about=seq)
+
+
+def _require_same_host(route: Route, origin: Origin, request: Request) -> None:
+    named = request.fields.get(b"host", b"")
+    if named != route.authority and parse_authority(origin.scheme, named.strip().decode("latin-1")) != origin:
+        raise Refusal(f"the Host header must name {origin.authority}, which this connection is for")
+    # A full URL as the target would outrank Host at the server.
+    if not (request.target.startswith(b"/") or request.target == b"*"):
+        raise Refusal("inside a tunnel, a request's target must be a path")
+
+
+def _drop_proxy_headers(request: Request, route: Route) -> None:
+    fields = request.fields
+    if b"proxy-authorization" in fields or b"proxy-connection" in fields:
+        request.remove_header(b"proxy-authorization")
+        request.remove_header(b"proxy-connection")
+    if route.mask and b"upgrade" in fields:
+        # The scrubber can read neither another protocol nor compressed frames. Servers do without both.
+        request.remove_header(b"sec-websocket-extensions")
+        if fields[b"upgrade"].strip().lower() != b"websocket":
+            request.remove_header(b"upgrade")
+            request.upgrade = False
+
+
+def _fail(
+    client: Stream[Request], request: Request, forwarding: Forwarding | None, error: BrokerError
+) -> bool:
+    if forwarding and (response := forwarding.response):
+        # Too late for an error reply, and a broken response must look broken.
+        if response.ends_with_connection:
+            client.channel.reset()
+        else:
+            client.channel.close()
+        return False
+    keep_open = request.complete and request.keep_alive
+    client.channel.write(error_reply(error, b"" if keep_open else CLOSE, to_head=request.method == b"HEAD"))
+    return keep_open

@@ -1,0 +1,170 @@
+"""Bytes in, messages out, on httptools. No I/O. Whatever two parsers could read differently is refused."""
+
+from collections import deque
+from typing import Any, Generic, TypeVar
+
+import httptools
+
+from broker.errors import BrokerError
+from broker.proxy.messages import Message, Request, Response
+
+MAX_HEAD_BYTES = 128 * 1024
+_VERSIONS = {"1.1": b"1.1", "1.0": b"1.0"}
+
+M = TypeVar("M", bound=Message)
+
+
+class Malformed(BrokerError):
+    pass
+
+
+class HeadTooLarge(Malformed):
+    def __init__(self) -> None:
+        super().__init__(f"its headers are larger than the limit of {MAX_HEAD_BYTES // 1024} KiB")
+
+
+class Reader(Generic[M]):
+    """A message joins `messages` once its head is whole; its body then gathers in the message itself."""
+
+    _parser: Any
+    _message: M
+
+    def __init__(self) -> None:
+        self.messages: deque[M] = deque()
+        self.error: Malformed | None = None  # what lies after the messages that were read well
+        self.unparsed: bytes | None = None  # set once the stream may have switched to another protocol
+        self.mid_message = False
+        self._in_body = False
+        self._since_progress = 0
+        self.restart()
+
+    def restart(self) -> None:
+        raise NotImplementedError
+
+    def restart_after_switch(self) -> None:
+        """Go on in HTTP, if the last message read had offered to switch to something else."""
+        if self.unparsed is not None and not self.messages:
+            rest, self.unparsed = self.unparsed, None
+            self.restart()
+            self.feed(rest)
+
+    def feed(self, data: bytes) -> None:
+        self._since_progress += len(data)
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as switch:
+            self._switched(data[switch.args[0] :])
+        except httptools.HttpParserError as error:
+            cause = error.__context__
+            self.error = cause if isinstance(cause, Malformed) else Malformed(_reason(error))
+        if self._since_progress > MAX_HEAD_BYTES:
+            self.error = self.error or HeadTooLarge()
+
+    def _switched(self, rest: bytes) -> None:
+        self.unparsed = rest
+
+    def _begin(self, message: M) -> None:
+        self._message = message
+        self.mid_message, self._in_body = True, False
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        (self._message.trailers if self._in_body else self._message.headers).append((name, value))
+
+    def _finish_head(self) -> None:
+        message = self._message
+        if self._since_progress > MAX_HEAD_BYTES and self._head_size() > MAX_HEAD_BYTES:
+            raise HeadTooLarge
+        self._since_progress, self._in_body = 0, True
+        message.index_fields()
+        message.version = _VERSIONS.get(self._parser.get_http_version(), b"")
+        message.keep_alive = self._parser.should_keep_alive()
+        coding = message.fields.get(b"transfer-encoding")
+        message.chunked = coding is not None
+        if not message.version:
+            raise Malformed("only HTTP/1.0 and HTTP/1.1 are spoken here")
+        if coding is not None and (coding.strip().lower() != b"chunked" or message.version != b"1.1"):
+            raise Malformed("its Transfer-Encoding is not plain HTTP/1.1 chunked")
+
+    def _head_size(self) -> int:
+        return sum(len(name) + len(value) + 4 for name, value in self._message.headers)
+
+    def on_body(self, piece: bytes) -> None:
+        self._since_progress = 0
+        self._message.pieces.append(piece)
+
+    def on_message_complete(self) -> None:
+        self._message.complete = True
+        self.mid_message = False
+
+
+class RequestReader(Reader[Request]):
+    _replaying = False
+
+    def restart(self) -> None:
+        self._parser = httptools.HttpRequestParser(self)
+
+    def on_message_begin(self) -> None:
+        self._begin(Request())
+        self._message.target = b""
+
+    def on_url(self, part: bytes) -> None:
+        self._message.target += part
+
+    def on_headers_complete(self) -> None:
+        if self._replaying:
+            return
+        request = self._message
+        request.method = self._parser.get_method()
+        request.upgrade = self._parser.should_upgrade()
+        self._finish_head()
+        if b"," in request.fields.get(b"host", b""):
+            raise Malformed("it has more than one Host")
+        self.messages.append(request)
+
+    def _head_size(self) -> int:
+        return len(self._message.target) + super()._head_size()
+
+    def _switched(self, rest: bytes) -> None:
+        request = self._message
+        length = int(request.fields.get(b"content-length", 0))
+        if request.method == b"CONNECT" or not (request.chunked or length):
+            self.unparsed = rest
+            return
+        # httptools skips the body of a request that offers an upgrade, as Java's client does on every
+        # plain POST. Put a new parser at the start of such a body, or it would be read as a request.
+        framing = b"Transfer-Encoding: chunked" if request.chunked else b"Content-Length: %d" % length
+        self.restart()
+        self._replaying = True
+        self._parser.feed_data(b"POST / HTTP/1.1\r\n%b\r\n\r\n" % framing)
+        self._replaying = request.complete = request.upgrade = False
+        self._message, self._in_body = request, True
+        self.feed(rest)
+
+
+class ResponseReader(Reader[Response]):
+    answers_head = False  # A reply to HEAD announces a body that it does not have.
+
+    def restart(self) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+        self.mid_message = False
+
+    def on_message_begin(self) -> None:
+        self._begin(Response())
+        self._message.reason = b""
+
+    def on_status(self, part: bytes) -> None:
+        self._message.reason += part
+
+    def on_headers_complete(self) -> None:
+        response = self._message
+        response.status = status = self._parser.get_status_code()
+        self._finish_head()
+        response.has_body = not (self.answers_head or status < 200 or status in (204, 304))
+        if not response.has_body:
+            response.complete, response.chunked = True, False
+        self.messages.append(response)
+
+
+def _reason(error: Exception) -> str:
+    # Only llhttp's fixed phrases are quoted; httptools puts the sender's bytes into some of its own.
+    return "its target is not a URL" if isinstance(error, httptools.HttpParserInvalidURLError) else str(error)

@@ -1,0 +1,85 @@
+"""HTTP/1 messages. Heads are always written afresh from their parts, never copied from the wire."""
+
+Headers = list[tuple[bytes, bytes]]
+
+
+class Message:
+    __slots__ = ("chunked", "complete", "fields", "headers", "keep_alive", "pieces", "trailers", "version")
+
+    version: bytes
+    fields: dict[bytes, bytes]  # by lower-case name, with repeats joined by commas
+    chunked: bool
+    keep_alive: bool
+
+    def __init__(self) -> None:
+        self.headers: Headers = []  # in their order and spelling
+        self.pieces: list[bytes] = []  # body that has arrived and was not yet taken
+        self.trailers: Headers = []
+        self.complete = False
+
+    def index_fields(self) -> None:
+        self.fields = {name.lower(): value for name, value in self.headers}
+        if len(self.fields) < len(self.headers):
+            repeats: dict[bytes, list[bytes]] = {}
+            for name, value in self.headers:
+                repeats.setdefault(name.lower(), []).append(value)
+            self.fields = {name: b",".join(values) for name, values in repeats.items()}
+
+    def take(self) -> bytes:
+        body = b"".join(self.pieces)
+        self.pieces.clear()
+        return body
+
+    def set_header(self, name: bytes, value: bytes) -> None:
+        """Replace a header where it stands, or add it at the end."""
+        lower = name.lower()
+        if lower in self.fields:
+            self.headers = [(n, value if n.lower() == lower else v) for n, v in self.headers]
+        else:
+            self.headers.append((name, value))
+        self.fields[lower] = value
+
+    def remove_header(self, lower: bytes) -> None:
+        if self.fields.pop(lower, None) is not None:
+            self.headers = [(name, value) for name, value in self.headers if name.lower() != lower]
+
+    def head(self) -> bytes:
+        raise NotImplementedError
+
+
+class Request(Message):
+    __slots__ = ("method", "target", "upgrade")
+
+    method: bytes
+    target: bytes
+    upgrade: bool
+
+    def head(self) -> bytes:
+        return b"%b %b HTTP/%b\r\n%b" % (self.method, self.target, self.version, header_block(self.headers))
+
+
+class Response(Message):
+    __slots__ = ("has_body", "reason", "status")
+
+    status: int
+    reason: bytes
+    has_body: bool
+
+    @property
+    def ends_with_connection(self) -> bool:
+        return self.has_body and not self.chunked and b"content-length" not in self.fields
+
+    def head(self) -> bytes:
+        return b"HTTP/%b %d %b\r\n%b" % (self.version, self.status, self.reason, header_block(self.headers))
+
+
+def header_block(headers: Headers) -> bytes:
+    return b"\r\n".join([*map(b": ".join, headers), b"\r\n"])
+
+
+def frame_body(message: Message, piece: bytes, trailers: bytes | None) -> bytes:
+    """A piece of body as it goes on the wire. `trailers` is given with the last piece."""
+    if not message.chunked:
+        return piece
+    chunk = b"%x\r\n%b\r\n" % (len(piece), piece) if piece else b""
+    return chunk if trailers is None else b"%b0\r\n%b" % (chunk, trailers)

@@ -1,0 +1,44 @@
+"""The responses that the proxy writes itself."""
+
+from http import HTTPStatus
+
+from broker.errors import BrokerError, Refusal
+from broker.proxy.framing import HeadTooLarge, Malformed
+from broker.proxy.upstream import Unreachable
+
+TUNNEL_OPEN = b"HTTP/1.1 200 Connection established\r\n\r\n"
+# git sends its proxy password only after this challenge, on the same connection.
+CHALLENGE = b'Proxy-Authenticate: Basic realm="fb"\r\n'
+CLOSE = b"Connection: close\r\n"
+
+_STATUSES = ((HeadTooLarge, 431), (Malformed, 400), (Refusal, 403), (Unreachable, 502))
+
+
+class ProtocolRefusal(Refusal):
+    """A refusal in the error format that the client's own protocol expects."""
+
+    def __init__(self, message: str, content_type: str, body: bytes, headers: bytes = b"") -> None:
+        super().__init__(message)
+        self.content_type = content_type
+        self.body = body
+        self.headers = headers
+
+
+def status_of(error: BrokerError) -> int:
+    return next((status for kind, status in _STATUSES if isinstance(error, kind)), 503)
+
+
+def error_reply(
+    error: BrokerError, headers: bytes, *, status: int | None = None, to_head: bool = False
+) -> bytes:
+    status = status or status_of(error)
+    if isinstance(error, ProtocolRefusal):
+        content_type, body, headers = error.content_type, error.body, headers + error.headers
+    else:
+        blame = "the request is malformed: " if isinstance(error, Malformed) else ""
+        content_type, body = "text/plain; charset=utf-8", f"fb: {blame}{error}\n".encode(errors="replace")
+    head = (
+        f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
+        f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\nX-Content-Type-Options: nosniff\r\n"
+    )
+    return head.encode() + headers + b"\r\n" + (b"" if to_head else body)

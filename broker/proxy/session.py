@@ -1,0 +1,149 @@
+"""One client connection: who it is, where it wants to go, and whether the broker looks inside."""
+
+import asyncio
+import base64
+import binascii
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from broker.channel import Accepted
+from broker.errors import BrokerError, Refusal
+from broker.hosts import Origin, parse_authority
+from broker.leases import Lease
+from broker.log import explain
+from broker.proxy.exchange import exchange
+from broker.proxy.framing import Malformed, RequestReader
+from broker.proxy.messages import Request
+from broker.proxy.replies import CHALLENGE, CLOSE, TUNNEL_OPEN, error_reply
+from broker.proxy.stream import Stream
+from broker.proxy.tunnel import splice
+from broker.services import Services
+
+_LOGIN_SECONDS = 30
+_ABSOLUTE_URL = re.compile(rb"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
+
+
+class Session:
+    def __init__(self, channel: Accepted, current_services: Callable[[], Services]) -> None:
+        self._channel = channel
+        self._current_services = current_services
+        self._client = Stream(channel, RequestReader())
+        self._lease: Lease | None = None
+        self.busy = False  # A request is under way, so stopping now would break it.
+
+    async def serve(self) -> None:
+        try:
+            await self._serve_as_proxy()
+        except (ConnectionError, TimeoutError):
+            return
+        except Exception as error:
+            with suppress(ConnectionError):
+                self._channel.write(error_reply(explain(error), CLOSE))
+            await self._channel.discard_input()
+        finally:
+            if self._lease:
+                self._lease.connections.discard(self._channel)
+
+    async def _serve_as_proxy(self) -> None:
+        async with asyncio.timeout(_LOGIN_SECONDS):
+            request = await self._log_in()
+        while request.method != b"CONNECT":
+            if not await self._exchange(_split_absolute_url(request), request):
+                return None
+            request = await self._log_in()
+
+        origin = parse_authority("https", request.target.decode("latin-1"))
+        if origin is None:
+            raise Malformed("CONNECT needs HOST:PORT")
+        assert self._lease
+        # Some clients, such as Node's, tunnel plain HTTP too.
+        for candidate in (origin, origin._replace(scheme="http")):
+            if self._lease.route(candidate).loans:
+                return await self._intercept(candidate)
+        return await self._tunnel(self._lease, origin)
+
+    async def _log_in(self) -> Request:
+        """The next request that names a live lease."""
+        while True:
+            request = await self._client.next_message()
+            lease = self._current_services().leases.find(_lease_token(request))
+            if lease and self._lease in (None, lease):
+                self._lease = lease
+                lease.connections.add(self._channel)
+                return request
+            refusal = Refusal(
+                "this proxy serves only commands that `fb secret run` started and that still run"
+            )
+            closing = b"" if request.complete else CLOSE
+            self._channel.write(
+                error_reply(refusal, CHALLENGE + closing, status=407, to_head=request.method == b"HEAD")
+            )
+            if closing:
+                raise ConnectionAbortedError
+            await self._channel.drain()
+            self._client.reader.restart_after_switch()
+
+    async def _intercept(self, origin: Origin) -> None:
+        if origin.scheme == "https":
+            if self._client.reader.unparsed or not self._channel.is_quiet:
+                raise Malformed("data came before CONNECT was answered")
+            context = self._current_services().authority.context_for(origin.host)
+            self._channel.write(TUNNEL_OPEN)
+            try:
+                await self._channel.start_tls(context)
+            except OSError:
+                return
+        else:
+            self._channel.write(TUNNEL_OPEN)
+        self._client.reader.restart_after_switch()
+        while await self._exchange(origin, await self._client.next_message()):
+            pass
+
+    async def _exchange(self, origin: Origin, request: Request) -> bool:
+        assert self._lease
+        self.busy = True
+        reusable = await exchange(self._current_services(), self._lease, self._client, origin, request)
+        self.busy = False
+        if not reusable:
+            if not request.complete:
+                await self._channel.discard_input()
+            return False
+        if self._channel.is_backed_up:
+            await self._channel.drain()  # A client that asks and never reads must not fill our memory.
+        self._client.reader.restart_after_switch()
+        return True
+
+    async def _tunnel(self, lease: Lease, origin: Origin) -> None:
+        services = self._current_services()
+        seq = await services.audit.write("tunnel", {**lease.who, "host": str(origin), "decision": "allow"})
+        try:
+            server = await services.upstreams.tunnel(origin)
+        except BrokerError as error:
+            services.audit.note("outcome", {"error": str(error)}, about=seq)
+            raise
+        self._channel.write(TUNNEL_OPEN)
+        if early := self._client.reader.unparsed:
+            self._channel.unread(early)
+        await splice(self._channel, server)
+
+
+def _lease_token(request: Request) -> str:
+    scheme, _, encoded = request.fields.get(b"proxy-authorization", b"").partition(b" ")
+    try:
+        login = base64.b64decode(encoded) if scheme.lower() == b"basic" else b""
+    except binascii.Error:
+        return ""
+    return login.partition(b":")[2].decode("latin-1")
+
+
+def _split_absolute_url(request: Request) -> Origin:
+    """The origin that a proxy request names. Its target becomes the path alone."""
+    match = _ABSOLUTE_URL.fullmatch(request.target)
+    origin = match and parse_authority(match[1].lower().decode(), match[2].decode("latin-1"))
+    if not match or not origin:
+        raise Malformed("a proxy needs CONNECT or a full URL")
+    request.target = match[3] if match[3].startswith(b"/") else b"/" + match[3]
+    if b"host" not in request.fields:
+        request.set_header(b"Host", match[2])
+    return origin

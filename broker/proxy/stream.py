@@ -1,0 +1,90 @@
+"""HTTP messages arriving on a channel."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from tempfile import SpooledTemporaryFile
+from typing import IO, Generic
+
+from broker.channel import Channel
+from broker.hosts import Origin
+from broker.proxy.framing import M, Reader
+from broker.proxy.messages import Request
+
+_SPOOL_IN_MEMORY = 1 << 20
+_SPOOL_PIECE = 256 * 1024
+
+
+class Ended(ConnectionError):
+    """The peer stopped sending."""
+
+
+class Stream(Generic[M]):
+    def __init__(self, channel: Channel, reader: Reader[M]) -> None:
+        self.channel = channel
+        self.reader = reader
+
+    async def next_message(self) -> M:
+        while not self.reader.messages:
+            await self.fill()
+        return self.reader.messages.popleft()
+
+    async def fill(self) -> None:
+        """Read and parse once more."""
+        if self.reader.error:
+            raise self.reader.error
+        data = await self.channel.read()
+        if not data:
+            raise Ended
+        self.reader.feed(data)
+
+
+class Incoming:
+    """A client's request on its way through, with its body still to come."""
+
+    __slots__ = ("_client", "_spool", "body", "continued", "origin", "request")
+
+    def __init__(self, client: Stream[Request], origin: Origin, request: Request) -> None:
+        self._client = client
+        self._spool: IO[bytes] | None = None
+        self.origin = origin
+        self.request = request
+        self.body: AsyncIterator[bytes] | None = None  # what to send, if not the client's bytes as they come
+        self.continued = False
+
+    async def pieces(self) -> AsyncIterator[bytes]:
+        request = self.request
+        while request.pieces or not request.complete:
+            if request.pieces:
+                yield request.take()
+            else:
+                await self._client.fill()
+
+    async def spool(self) -> tuple[IO[bytes], str]:
+        """Take in the whole body, in bounded memory. Returns it with its SHA-256; it is still forwarded."""
+        if not self.request.complete and self.request.fields.get(b"expect", b"").lower() == b"100-continue":
+            self._client.channel.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self.continued = True
+        # This may reach the disk, which is safe: a client's body holds no value.
+        spool = self._spool = SpooledTemporaryFile(_SPOOL_IN_MEMORY)  # noqa: SIM115
+        digest = hashlib.sha256()
+        async for piece in self.pieces():
+            digest.update(piece)
+            spool.write(piece)
+        small = spool.tell() <= _SPOOL_PIECE
+        spool.seek(0)
+        if small:
+            self.request.pieces.append(spool.read())
+            spool.seek(0)
+        else:
+            self.body = _replay(spool)
+        return spool, digest.hexdigest()
+
+    def close(self) -> None:
+        if self._spool:
+            self._spool.close()
+
+
+async def _replay(spool: IO[bytes]) -> AsyncIterator[bytes]:
+    spool.seek(0)
+    while piece := spool.read(_SPOOL_PIECE):
+        yield piece

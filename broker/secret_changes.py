@@ -1,0 +1,80 @@
+"""An admin's changes to secrets: checked, recorded, stored, then passed on to running leases."""
+
+import asyncio
+import re
+from typing import Any
+
+from broker.binding import Secret
+from broker.core import Broker
+from broker.credentials.kinds import kind_named
+from broker.errors import BrokerError
+from vault.records import Record
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
+_DEFAULT_KIND = "token"
+
+
+async def set_secret(
+    broker: Broker, name: str, kind: str | None, changes: dict[str, Any], typed: bytes
+) -> Secret:
+    """Store a new version. What `changes` leaves out of the binding stays as it is."""
+    if not _NAME.fullmatch(name):
+        raise BrokerError("a secret's name is a letter, then up to 127 letters, digits, '_', '.' or '-'")
+    async with broker.changing:
+        existing = broker.services().catalog.find(name)
+        loan = kind_named(kind or (existing.kind if existing else _DEFAULT_KIND))
+        binding = (existing.binding if existing else loan.default_binding(name)).changed(changes)
+        value = loan.from_input(typed)
+        if not value:
+            raise BrokerError("the value is empty")
+        loan.check(name, value, binding)
+        async with broker.services().audit.change("secret set", secrets=[name], hosts=binding.hosts):
+            return _publish(
+                broker, await asyncio.to_thread(broker.secrets.put, name, loan.kind, binding.to_json(), value)
+            )
+
+
+async def bind_secret(broker: Broker, name: str, changes: dict[str, Any], reset: bool) -> Secret:
+    async with broker.changing:
+        secret = broker.services().catalog.get(name)
+        loan = kind_named(secret.kind)
+        binding = (loan.default_binding(name) if reset else secret.binding).changed(changes)
+        loan.check(name, secret.value, binding)
+        async with broker.services().audit.change("secret bind", secrets=[name], hosts=binding.hosts):
+            return _publish(broker, await asyncio.to_thread(broker.secrets.bind, name, binding.to_json()))
+
+
+async def roll_back(broker: Broker, name: str, version: int | None) -> Secret:
+    """Store an earlier value as the newest version, under today's binding."""
+    async with broker.changing:
+        secret = broker.services().catalog.get(name)
+        version = secret.version - 1 if version is None else version
+        history = await asyncio.to_thread(broker.secrets.history, name)
+        value = next((record.value for record in history if record.version == version), None)
+        if value is None:
+            raise BrokerError(f"{name} has no version {version}; `fb secret history {name}` lists them")
+        kind_named(secret.kind).check(name, value, secret.binding)
+        async with broker.services().audit.change("secret rollback", secrets=[name], version=version):
+            record = await asyncio.to_thread(
+                broker.secrets.put, name, secret.kind, secret.binding.to_json(), value
+            )
+            return _publish(broker, record)
+
+
+async def remove_secret(broker: Broker, name: str) -> None:
+    async with broker.changing, broker.services().audit.change("secret rm", secrets=[name]):
+        await asyncio.to_thread(broker.secrets.remove, name)
+        _tell_leases(broker, name, None)
+
+
+def _publish(broker: Broker, record: Record) -> Secret:
+    secret = Secret.from_record(record)
+    _tell_leases(broker, secret.name, secret)
+    return secret
+
+
+def _tell_leases(broker: Broker, name: str, secret: Secret | None) -> None:
+    services = broker.services()
+    services.catalog.put(name, secret)
+    for lease in services.leases:
+        lease.update(name, secret)
