@@ -1,0 +1,89 @@
+"""Calling the broker from the full CLI: the agent door for plain questions, the admin door for the rest."""
+
+import base64
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from broker.door.client import call
+from broker.errors import BrokerError
+from broker.home import Home, socket_address
+from broker.processes import protect_memory
+from cli import prompts
+from vault import key_file
+from vault.slots import SlotKey
+
+if TYPE_CHECKING:
+    import httpx
+
+
+def ask(operation: str, *words: str) -> Any:
+    """An agent-door operation that answers in JSON."""
+    fields = (word.encode(errors="replace") for word in words)
+    return json.loads(call(Home.from_environment(), operation, *fields)[0])
+
+
+def key_file_option(context: typer.Context) -> Path | None:
+    given = context.find_root().params.get("key_file")
+    return Path(given) if given else None
+
+
+def admin_key(context: typer.Context) -> SlotKey:
+    protect_memory()
+    path = key_file_option(context)
+    return key_file.read(path) if path else prompts.passphrase()
+
+
+def offered(key: SlotKey) -> dict[str, Any]:
+    return {"kind": key.kind, "material": base64.b64encode(key.material).decode(), "location": key.location}
+
+
+class Admin:
+    def __init__(self) -> None:
+        import httpx  # A tenth of a second, which most listings can do without.
+
+        home = Home.from_environment()
+        call(home, "ping")
+        # verify=False only skips loading roots: there is no TLS on a Unix socket.
+        transport = httpx.HTTPTransport(uds=socket_address(home.admin_door), verify=False, trust_env=False)
+        self._http = httpx.Client(transport=transport, base_url="http://fb", timeout=None, trust_env=False)
+
+    @classmethod
+    def proven(cls, context: typer.Context) -> "Admin":
+        admin = cls()  # First, so that nobody types a passphrase for a vault that is not there.
+        admin.prove(admin_key(context))
+        return admin
+
+    def prove(self, key: SlotKey, *, unlock: bool = False) -> None:
+        token = self.post("/sessions", {**offered(key), "unlock": unlock})["token"]
+        self._http.headers["Authorization"] = f"Bearer {token}"
+
+    def get(self, path: str, **query: Any) -> Any:
+        with self.stream(
+            "GET", path, params={name: item for name, item in query.items() if item is not None}
+        ) as reply:
+            return json.loads(reply.read())
+
+    def post(self, path: str, body: Any = None, **query: Any) -> Any:
+        headers = {"Content-Type": "application/json"}
+        with self.stream("POST", path, content=json.dumps(body), headers=headers, params=query) as reply:
+            return json.loads(reply.read())
+
+    @contextmanager
+    def stream(self, method: str, path: str, **options: Any) -> "Iterator[httpx.Response]":
+        import httpx
+
+        try:
+            with self._http.stream(method, path, **options) as reply:
+                if reply.is_error:
+                    problem = json.loads(reply.read())
+                    error = BrokerError(problem.get("error", "the broker does not know this request"))
+                    error.exit_status = problem.get("exit_status", error.exit_status)
+                    raise error
+                yield reply
+        except httpx.TransportError:
+            raise BrokerError("the broker stopped before it answered; run the command again") from None

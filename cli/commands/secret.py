@@ -1,0 +1,203 @@
+"""fb secret"""
+
+import base64
+import json
+import sys
+from contextlib import suppress
+from typing import Annotated, Any
+
+import typer
+
+from broker.door.client import call_running
+from broker.errors import BrokerError
+from broker.home import Home
+from cli import output, prompts, secret_run
+from cli.admin import Admin, ask
+from cli.output import AsJson, Yes
+
+app = typer.Typer(name="secret", help="Store secrets, and run commands with them.", no_args_is_help=True)
+
+
+def _complete_name(incomplete: str) -> list[str]:
+    with suppress(BrokerError):
+        listed = json.loads(call_running(Home.from_environment(), "secrets")[0])
+        return [secret["name"] for secret in listed if secret["name"].startswith(incomplete)]
+    return []
+
+
+Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=_complete_name)]
+Hosts = Annotated[
+    list[str] | None,
+    typer.Option("--host", metavar="HOST[:PORT]", help="Where it may be sent. Repeat for several."),
+]
+Header = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The header that carries it, if not Authorization.")
+]
+Query = Annotated[str | None, typer.Option(metavar="NAME", help="The query parameter that carries it.")]
+UsedBy = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PROGRAM", help="A program that gets it without -s. Repeat for several."),
+]
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND...")],
+    secret: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--secret", "-s", metavar="NAME", autocompletion=_complete_name, help="A secret to lend."
+        ),
+    ] = None,
+) -> None:
+    """Run a command that can use secrets, and holds only placeholders.
+
+    Without -s, it gets the secrets that are marked as used by that program.
+    """
+    secret_run.main([*(f"--secret={name}" for name in secret or ()), "--", *command])
+
+
+@app.command("set", context_settings={"allow_extra_args": True})
+def set_secret(
+    context: typer.Context,
+    name: Name,
+    kind: Annotated[str | None, typer.Option(help="token (the default) or aws.")] = None,
+    host: Hosts = None,
+    header: Header = None,
+    query: Query = None,
+    used_by: UsedBy = None,
+) -> None:
+    """Store a secret, or a new version of one. The value comes from a hidden prompt or stdin.
+
+    For --kind aws, it is the JSON that `aws configure export-credentials` prints.
+    """
+    if context.args or "=" in name:
+        raise BrokerError(
+            "a value is never an argument, where others could see it; type it at the prompt or pipe it in"
+        )
+    # A program that pipes the value in may want the terminal first, for a prompt of its own.
+    piped = None if sys.stdin.isatty() else prompts.value(name)
+    admin = Admin.proven(context)
+    value = base64.b64encode(prompts.value(name) if piped is None else piped).decode()
+    binding = {"hosts": host, "header": header, "query": query, "used_by": used_by}
+    secret = admin.post("/secrets/set", {"name": name, "kind": kind, "binding": binding, "value": value})
+    output.say(f"Stored {name}, version {secret['version']}.", _next_step(secret))
+
+
+@app.command()
+def bind(
+    context: typer.Context,
+    name: Name,
+    host: Hosts = None,
+    header: Header = None,
+    query: Query = None,
+    used_by: UsedBy = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Start from the default binding.")] = False,
+) -> None:
+    """Change where a secret may go. Each option replaces its part of the binding, at once."""
+    binding = {"hosts": host, "header": header, "query": query, "used_by": used_by}
+    if not (reset or any(binding.values())):
+        raise BrokerError("say what to change: --host, --header, --query, --used-by or --reset")
+    ask("secrets", name)
+    _show(Admin.proven(context).post("/secrets/bind", {"name": name, "binding": binding, "reset": reset}))
+
+
+@app.command("list")
+def list_secrets(as_json: AsJson = False) -> None:
+    """List the secrets and where they may go."""
+    secrets = ask("secrets")
+    if as_json:
+        output.print_json(secrets)
+    elif secrets:
+        output.table(("NAME", "KIND", "VERSION", "GOES TO", "USED BY"), map(_row, secrets))
+    else:
+        output.say("No secrets yet. Add one with `fb secret set NAME --host HOST`.")
+
+
+@app.command()
+def show(name: Name, as_json: AsJson = False) -> None:
+    """Show all about a secret but its value."""
+    [secret] = ask("secrets", name)
+    if as_json:
+        output.print_json(secret)
+    else:
+        _show(secret)
+
+
+@app.command()
+def history(name: Name, as_json: AsJson = False) -> None:
+    """List a secret's versions."""
+    versions = Admin().get("/secrets/history", name=name)
+    if as_json:
+        output.print_json(versions)
+        return
+    rows = ((one["version"], output.moment(one["created"]), "current" * one["current"]) for one in versions)
+    output.table(("VERSION", "STORED", ""), rows)
+
+
+@app.command()
+def rollback(
+    context: typer.Context,
+    name: Name,
+    version: Annotated[int | None, typer.Argument(help="By default, the one before the current.")] = None,
+) -> None:
+    """Bring back an earlier value, as a new version. The current binding stays."""
+    ask("secrets", name)
+    secret = Admin.proven(context).post("/secrets/rollback", {"name": name, "version": version})
+    newest = secret["version"]
+    output.say(f"{name} has the value of version {version or newest - 2} again, as version {newest}.")
+
+
+@app.command()
+def rm(context: typer.Context, name: Name, yes: Yes = False) -> None:
+    """Remove a secret with all its versions, and take it from running commands."""
+    ask("secrets", name)
+    output.confirm(f"Remove {name} and all its versions?", yes)
+    Admin.proven(context).post("/secrets/remove", {"name": name})
+    output.say(f"Removed {name}. The credential itself stays valid until you revoke it where it was issued.")
+
+
+def _destination(secret: dict[str, Any]) -> str:
+    return ", ".join(secret["hosts"]) or (
+        "AWS service endpoints" if secret["kind"] == "aws" else "nowhere yet"
+    )
+
+
+def _row(secret: dict[str, Any]) -> tuple[object, ...]:
+    if "problem" in secret:
+        return (secret["name"], "damaged", "", secret["problem"], "")
+    return (
+        secret["name"],
+        secret["kind"],
+        secret["version"],
+        _destination(secret),
+        ", ".join(secret["used_by"]),
+    )
+
+
+def _show(secret: dict[str, Any]) -> None:
+    if "problem" in secret:
+        raise BrokerError(secret["problem"])
+    place = (
+        f"the query parameter {secret['query']}"
+        if secret["query"]
+        else f"the header {secret['header'] or 'Authorization'}"
+    )
+    output.facts(
+        {
+            "Name": secret["name"],
+            "Kind": secret["kind"],
+            "Version": f"{secret['version']}, stored {output.moment(secret['created'])}",
+            "Goes to": _destination(secret),
+            "Carried in": place if secret["kind"] == "token" else None,
+            "Used by": ", ".join(secret["used_by"]),
+        }
+    )
+
+
+def _next_step(secret: dict[str, Any]) -> str:
+    name = secret["name"]
+    if secret["kind"] == "token" and not secret["hosts"]:
+        return f"It can go nowhere until you run `fb secret bind {name} --host HOST`."
+    command = f"{secret['used_by'][0]} ..." if secret["used_by"] else f"-s {name} COMMAND"
+    return f"It goes only to {_destination(secret)}. Use it with `fb secret run {command}`."
