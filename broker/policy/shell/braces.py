@@ -43,6 +43,8 @@ def expand_braces(word: Word) -> list[tuple[Part, ...]] | None:
 def _options(group: str) -> list[str] | None:
     if "," in group:
         return group.split(",")
+    if ".." not in group:
+        return [f"{{{group}}}"] if group else None
     if not (ends := _RANGE.fullmatch(group)):
         return None
     first, last = (int(ends[1]), int(ends[2])) if ends[1] else (ord(ends[3]), ord(ends[4]))

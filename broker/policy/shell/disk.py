@@ -9,8 +9,9 @@ from broker.policy.shell.values import World
 
 MAX_ENTRIES = 20_000
 MAX_MATCHES = 1000
+MAX_PATTERN = 1024
 
-WILDCARD = re.compile(r"[*?]|\[.*\]", re.S)
+WILDCARD = re.compile(r"[*?]|\[[^\[]*\]")
 _BRACKETS = re.compile(r"\[[!^]?.[^\]]*\]", re.S)
 _PLAIN_BRACKETS = re.compile(r"\[[!^]?[\w.-]+\]", re.A)
 
@@ -26,7 +27,7 @@ class Disk:
 
     def glob(self, pattern: str, world: World) -> list[str] | None:
         """The matches as bash spells them, or None if they cannot be told."""
-        if not all(map(_PLAIN_BRACKETS.fullmatch, _BRACKETS.findall(pattern))):
+        if len(pattern) > MAX_PATTERN or not all(map(_PLAIN_BRACKETS.fullmatch, _BRACKETS.findall(pattern))):
             return None  # classes and quoted wildcards follow rules that fnmatch lacks
         found = [""]
         for index, part in enumerate(pattern.replace("[^", "[!").split("/")):

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 
 from broker.policy.shell.braces import expand_braces
 from broker.policy.shell.disk import WILDCARD, Disk
 from broker.policy.shell.syntax import Arithmetic, Node, Part, Substitution, Text, TooComplex, Variable, Word
 from broker.policy.shell.table import fits
-from broker.policy.shell.values import Value, World, unknown
+from broker.policy.shell.values import PIPE, Value, World, unknown
 
 MAX_VALUE = 65_536
+MAX_FIELDS = 1000
+MAX_ARGUMENTS = 5000
 
 _ACTIVE = re.compile(r"[{~*?\[]")
 _TILDE_IN_ASSIGNMENT = re.compile(r"\w+\+?=(?:.*:)?~", re.S)
@@ -40,6 +43,8 @@ class Expander:
             else:
                 for parts in alternatives:
                     arguments += self._fields(word.source, parts, world)
+                    if len(arguments) > MAX_ARGUMENTS:
+                        raise TooComplex("too many arguments")
         return arguments
 
     def text(self, word: Word, world: World) -> Value:
@@ -58,14 +63,17 @@ class Expander:
             return [whole.anything()]  # bash expands this tilde, other shells do not
         pieces = list(zip(parts, values, strict=True))
         if whole.known:
-            return [value for field in _split(pieces) for value in self._glob(field, world)]
+            fields = list(islice(_split(pieces), MAX_FIELDS))
+            if len(fields) == MAX_FIELDS:
+                return [whole.anything()]
+            return [value for field in fields for value in self._glob(field, world)]
+        if whole.candidates is not None:
+            return [whole._replace(single=values[0].single and parts[0].quoted)]
         for part, value in pieces:
             splits = not value.tame or (value.known and re.search(r"[\s*?\[]", value.text))
             if not value.single or (splits and not part.quoted):
                 return [whole.anything()]
-        return [
-            whole._replace(single=any(part.quoted or (value.known and value.text) for part, value in pieces))
-        ]
+        return [whole._replace(single=all(part.quoted or value.known for part, value in pieces))]
 
     def _glob(self, field: list[Text], world: World) -> list[Value]:
         text = "".join(piece.text for piece in field)
@@ -93,7 +101,7 @@ class Expander:
                 return self._variable(part, world)
             case Substitution():
                 output = self.run(part.script, world)
-                return Value("/dev/fd/63") if part.as_file else output
+                return Value(PIPE) if part.as_file else output
             case Arithmetic():
                 self._check_arithmetic(part, world)
                 return Value("", known=False, dashed=True)
@@ -151,7 +159,8 @@ def _join(source: str, values: list[Value]) -> Value:
             value.tame and not (value.known and re.search(r"[\s*?\[:]", value.text)) for value in values
         ),
         private=any(value.private for value in values),
-        candidates=values[0].candidates if len(values) == 1 else None,
+        single=all(value.single for value in values),
+        candidates=values[0].candidates if len(values) == 1 and not values[0].nul_separated else None,
     )
 
 

@@ -44,18 +44,20 @@ class Search:
         # xargs and the shell would split or expand any other name.
         if len(paths) > MAX_MATCHES or not all(map(_PLAIN_PATH.fullmatch, paths)):
             return unknown("{}")
-        return Value("{}", known=False, candidates=tuple(paths))
+        nul_separated = "-print0" in self.primaries
+        return Value("{}", known=False, single=False, candidates=tuple(paths), nul_separated=nul_separated)
 
 
 def read_search(program: Program, arguments: Sequence[Value]) -> Search:
     search = Search()
     pending = deque(arguments)
-    while pending and pending[0].text in ("-H", "-L", "-P"):
+    while pending and pending[0] in (Value("-H"), Value("-L"), Value("-P")):
         search.primaries.append(pending.popleft().text)
     while pending and not pending[0].text.startswith(("-", "(", "!")):
         search.roots.append(pending.popleft())
     search.roots = search.roots or [Value(".")]
     while pending:
+        search.understood &= pending[0].known
         primary = pending.popleft().text
         if primary in _RUNNERS:
             search.commands.append((primary, _command(pending, search)))

@@ -1,5 +1,6 @@
 """Sorts a command's arguments into subcommand, flags and operands, as its entry in the table says."""
 
+import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ def read_arguments(name: str, program: Program, arguments: Sequence[Value]) -> R
     reading = Reading(name, program)
     pending = deque(arguments)
     operands: list[Value] = []
+    early_flags: set[str] = set()
     options_ended = False
     while pending:
         argument = pending.popleft()
@@ -40,13 +42,20 @@ def read_arguments(name: str, program: Program, arguments: Sequence[Value]) -> R
         if reading.name in table().parents and not operands:
             reading.aliases.append((*reading.name.split(), text, *(value.text for value in pending)))
             subcommand = f"{reading.name} {text}"
-            if argument.known and " " not in text and (entry := look_up(subcommand)):
-                reading.name, reading.program = subcommand, entry
+            if argument.known and " " not in text and (child := look_up(subcommand)):
+                reading.name, reading.program = subcommand, child
+                reading.understood &= not options_ended  # `git stash -- list` stashes a file
                 continue
             reading.understood &= argument.known
+        if not operands:
+            early_flags = set(reading.flags)
         operands.append(argument)
         options_ended |= reading.program.flags_first or bool(reading.program.runs)
-    reading.program = reading.program.given(reading.flags)
+    entry = reading.program
+    reading.program = entry.given(reading.flags)
+    # BSD tools stop at the first operand, so in `sed 'w x' file -e p` the script is still `w x`.
+    if operands and early_flags != reading.flags:
+        reading.understood &= entry.given(early_flags).operands == reading.program.operands
     _assign_roles(operands, reading)
     return reading
 
@@ -79,7 +88,9 @@ def _read_values(
     reading.flags.add(name)
     values = [] if attached is None else [Value(attached)]
     while pending and not flag.optional and len(values) < len(flag.roles):
-        values.append(pending.popleft())
+        values.append(value := pending.popleft())
+        # If some version of the program takes no value here, this must not turn out to be an option.
+        reading.understood &= not (value.dashed or (value.known and re.match(r"-\D", value.text)))
     if not (flag.optional and not values):
         reading.understood &= len(values) == len(flag.roles) and all(value.single for value in values)
     reading.values += zip(flag.roles, values, strict=False)

@@ -34,11 +34,18 @@ def output_of(call: Call, reading: Reading, disk: Disk) -> Value:
             return call.stdin
         case "paths":
             search = read_search(reading.program, arguments)
-            if not _OTHER_ACTIONS & set(search.primaries):
+            if not _OTHER_ACTIONS & set(search.primaries) and not {"-print", "-print0"} <= set(
+                search.primaries
+            ):
                 return search.found(call.world, disk)
-        # git echoes an argument that it cannot resolve. A branch's name, unlike a hash, may start with `-`.
-        case "word" | "name" if "--" not in reading.flags and all(
-            value.known and _PLAIN_REVISION.fullmatch(value.text) for value in operands
-        ):
-            return Value("", known=False, dashed=reading.program.prints == "name")
+        case "word" if _only_revisions(reading):
+            return Value("", known=False)
+        case "name" if _only_revisions(reading) and len(arguments) <= 3:
+            return Value("", known=False, dashed=True)  # a branch's name, unlike a hash, may start with `-`
     return unknown()
+
+
+def _only_revisions(reading: Reading) -> bool:
+    """git echoes an argument that it cannot resolve."""
+    plain = (value.known and _PLAIN_REVISION.fullmatch(value.text) for _, value in reading.values)
+    return "--" not in reading.flags and all(plain)

@@ -32,7 +32,7 @@ MAX_RECOVERIES = 20
 
 _END = r"(?=[ \t\n|&;()]|[<>](?!\()|\Z)"
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?")
-_OPENER = re.compile(rf"\(\(?|(?:if|while|until|for|case|\{{|\[\[){_END}")
+_OPENER = re.compile(rf"\(\(?|(?:if|while|until|for|case|function|select|\{{|\[\[){_END}")
 _CLOSER = re.compile(rf"\Z|\)|;;&?|;&|(?:then|elif|else|fi|do|done|esac|\}}){_END}")
 _PREFIX = re.compile(rf"(?:!|time(?:[ \t]+-p)?(?:[ \t]+--)?){_END}")
 _SEPARATOR = re.compile(r";(?![;&])|&|(?=\n)")
@@ -46,7 +46,7 @@ _CONDITION_END = re.compile(rf"\]\]{_END}")
 _CONDITION_OPERATOR = re.compile(r"&&|\|\||[()]|[<>](?!\()")
 _LINE = re.compile(r"(?!\Z)([^\n]*)\n?")
 _CONTINUED_LINE = re.compile(r"(?!\Z)((?:[^\n\\]+|\\.?)*+)\n?", re.S)
-_RESUME = re.compile(r"[^\n;&|(){`]*.?", re.S)
+_RESUME = re.compile(r"(?:then|elif|else|do)\b|[^\n;&|(){`]*.?", re.S)
 
 
 class Parsed(NamedTuple):
@@ -243,6 +243,8 @@ class _Parser(Scanner):
                 return Subshell(self._series_until(")")[0])
             case "{":
                 return self._series_until("}")[0]
+            case "function" | "select":
+                raise Unparsable(f"`{opener}` is not understood")
             case "if":
                 return self._if()
             case "for":
@@ -301,8 +303,14 @@ class _Parser(Scanner):
                 return case
 
     def _condition(self) -> Condition:
-        words = []
+        words, parentheses = [], 0
         while self.take(_BLANKS) and not self.take(_CONDITION_END):
-            if not self.take(_CONDITION_OPERATOR):
+            if operator := self.take(_CONDITION_OPERATOR):
+                parentheses += (operator[0] == "(") - (operator[0] == ")")
+                if parentheses < 0:
+                    break
+            else:
                 words.append(self._word())
+        if parentheses:  # inside a pattern's parentheses, `]]` does not end the test
+            raise self.unexpected()
         return Condition(words)

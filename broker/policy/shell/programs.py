@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from broker.policy.shell.conditions import asks_only_if_set, is_harmless_test
 from broker.policy.shell.disk import Disk
 from broker.policy.shell.find import read_search
 from broker.policy.shell.model import Access, Command, Safety
 from broker.policy.shell.options import Reading, read_arguments
 from broker.policy.shell.roles import Footprint
 from broker.policy.shell.table import Program, fits, look_up
-from broker.policy.shell.values import Value, World, unknown
+from broker.policy.shell.values import UNKNOWN, Value, World, unknown
 
 _UNLISTED = Program({}, Safety.UNKNOWN, operands="unknown*", any_flags=True)
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
+_PLAIN_NAMES = re.compile(r"(?:[ \n]|[\w./][\w./-]*+)*+")
 _ASSIGNMENT = re.compile(r"([^=]+)=(.*)", re.S)
 
 
@@ -23,7 +25,7 @@ class Call(NamedTuple):
     words: Sequence[Value]
     world: World
     environment: tuple[tuple[str, Value], ...] = ()  # assignments made for this command alone
-    stdin: Value = unknown()
+    stdin: Value = UNKNOWN
 
 
 @dataclass(slots=True)
@@ -50,7 +52,7 @@ def judge(call: Call, disk: Disk) -> Judgement:
             reading.understood &= footprint.add(role, value, reading.program.recursive)
         calls = _wrapped(reading, call._replace(world=footprint.world))
     if name in ("test", "["):
-        reading.understood &= _tests_no_subscript(call.words[1:])
+        reading.understood &= is_harmless_test(call.words[1:])
     if not reading.understood or reading.program.safety is Safety.UNKNOWN:
         # A wrapped command answers for its own arguments, and a plain `text` operand names no file.
         plain = [] if not reading.understood else [value for role, value in reading.values if role == "text"]
@@ -71,10 +73,8 @@ def _command(call: Call, reading: Reading, genuine: bool, accesses: list[Access]
     safety, doubt = reading.program.safety, None
     if not (reading.understood and genuine) and safety is not Safety.PRINTS_CREDENTIAL:
         safety = Safety.UNKNOWN
-    if reading.program.runs == "environment" and not reading.wrapped:
+    if _shows_environment(call, reading):
         safety = Safety.PRINTS_CREDENTIAL
-    if safety is Safety.READ_ONLY and reading.program.prints != "nothing" and not reading.program.runs:
-        safety = Safety.PRINTS_CREDENTIAL if any(word.private for word in call.words) else safety
     if safety is not Safety.READ_ONLY and (open_word := next((w for w in call.words if not w.known), None)):
         doubt = f"{open_word.text} is known only at run time"
     if call.world.cwd is None and safety is not Safety.READ_ONLY:
@@ -90,16 +90,15 @@ def _command(call: Call, reading: Reading, genuine: bool, accesses: list[Access]
     return Command(words, aliases, safety, tuple(dict.fromkeys(accesses)), doubt)
 
 
-def _tests_no_subscript(arguments: Sequence[Value]) -> bool:
-    """`test -v 'a[$(command)]'` runs the command."""
-    after_v = False
-    for argument in arguments:
-        if (not argument.single and not argument.tame) or (
-            after_v and (not argument.known or "[" in argument.text)
-        ):
-            return False
-        after_v = argument.dashed or argument.text == "-v" or (after_v and not argument.single)
-    return True
+def _shows_environment(call: Call, reading: Reading) -> bool:
+    if reading.name == "env":
+        return not reading.wrapped
+    if reading.name == "printenv":
+        return not reading.understood
+    if reading.name in ("test", "[") and asks_only_if_set(call.words[1:]):
+        return False
+    # Even a program that does not print its arguments may quote one in an error.
+    return reading.program.safety is Safety.READ_ONLY and any(word.private for word in call.words)
 
 
 def _wrapped(reading: Reading, call: Call) -> list[Call]:
@@ -124,15 +123,12 @@ def _wrapped(reading: Reading, call: Call) -> list[Call]:
 def _with_input(reading: Reading, stdin: Value) -> list[Value]:
     """The command that xargs builds."""
     words = reading.wrapped or [Value("echo")]
-    items = unknown("{}")
-    if not reading.flags & {"-a", "--arg-file", "-d", "--delimiter", "-0", "--null"}:
-        if stdin.known and re.fullmatch(r"[\w./ \n][\w./ \n-]*", stdin.text) and "-I" not in reading.flags:
-            names = tuple(stdin.text.split())
-            items = Value("{}", known=False, dashed=any(n[0] == "-" for n in names), candidates=names)
-        elif stdin.candidates is not None:
+    items, nul_separated = unknown("{}"), bool(reading.flags & {"-0", "--null"})
+    if not reading.flags & {"-a", "--arg-file", "-d", "--delimiter"} and nul_separated == stdin.nul_separated:
+        if stdin.candidates is not None:
             items = stdin
-    elif stdin.candidates is not None and not reading.flags & {"-a", "--arg-file", "-d", "--delimiter"}:
-        items = stdin
+        elif stdin.known and _PLAIN_NAMES.fullmatch(stdin.text) and "-I" not in reading.flags:
+            items = Value("{}", known=False, candidates=tuple(stdin.text.split()))
     marks = [value for role, value in reading.values if role == "placeholder"]
     if not marks:
         return [*words, items._replace(text="{}", single=False)]

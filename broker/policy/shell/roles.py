@@ -2,13 +2,14 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from broker.policy.shell.disk import WILDCARD, Disk
 from broker.policy.shell.languages import awk_only_prints, jq_only_prints, sed_only_prints
 from broker.policy.shell.model import Access
 from broker.policy.shell.table import fits
-from broker.policy.shell.values import Value, World
+from broker.policy.shell.values import PIPE, Value, World
 
 Capability = Literal["read", "write", "delete"]
 
@@ -20,7 +21,11 @@ _CAPABILITIES: dict[str, tuple[Capability, ...]] = {
     "move": ("read", "delete"),
 }
 _LANGUAGES = {"sed": sed_only_prints, "awk": awk_only_prints, "jq": jq_only_prints}
-_STREAM = re.compile(r"/dev/(?:null|zero|u?random|std(?:in|out|err)|fd/(?:[012]|63))")
+_STREAMS = {
+    "read": {"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/stdin", PIPE},
+    "write": {"/dev/null", "/dev/stdout", "/dev/stderr", PIPE},
+    "delete": set(),
+}
 MAX_PATH = 4096
 
 
@@ -40,11 +45,11 @@ class Footprint:
             return self.add("list", Value("."))
         if not value.known:
             if value.candidates is not None:
-                return all([self.add(role, Value(path), recursive) for path in value.candidates])
+                return _every(self.add(role, Value(path), recursive) for path in value.candidates)
             return role == "revision" and value.tame
         text = value.text
         if role in _CAPABILITIES:
-            return all([self._touch(capability, text, recursive) for capability in _CAPABILITIES[role]])
+            return _every(self._touch(capability, text, recursive) for capability in _CAPABILITIES[role])
         if role in _LANGUAGES:
             return _LANGUAGES[role](text)
         match role:
@@ -59,9 +64,9 @@ class Footprint:
                 return self._revision(text)
             case "filter":
                 return self._filter(text)
-            case "unknown":
+            case "mention" | "unknown":
                 self.guess(value)
-                return False
+                return role == "mention"
         return fits(role, text)
 
     def guess(self, value: Value) -> None:
@@ -76,7 +81,7 @@ class Footprint:
         path = self.world.locate(text)
         if path is None:
             return False
-        if capability == "delete" or not (_STREAM.fullmatch(path) or (text == "-" and capability == "read")):
+        if path not in _STREAMS[capability] and (text, capability) != ("-", "read"):
             self.accesses.append(Access(capability, path, recursive))
         return True
 
@@ -87,9 +92,7 @@ class Footprint:
             return self._touch("write", text, recursive)
         names = [posixpath.basename(access.path) for access in self.accesses if access.capability == "read"]
         # `cp -r a/. dir` fills `dir` itself.
-        return self._touch("write", path, recursive) and all(
-            [self._touch("write", f"{path}/{name}", recursive) for name in names]
-        )
+        return _every(self._touch("write", f"{path}/{name}", recursive) for name in ["", *names])
 
     def _revision(self, text: str) -> bool:
         """A git revision or pathspec. `HEAD:.env` and `'.e*'` show a file as surely as `cat` does."""
@@ -101,10 +104,17 @@ class Footprint:
             return self._touch("read", text.rpartition(":")[2].lstrip("/") or ".")
         if WILDCARD.search(text):
             return self._filter(text)
+        if posixpath.basename(text).startswith("."):
+            self._touch("read", text)  # history has it, even if the disk no longer does
         self.guess(Value(text))
         return self.world.cwd is not None and "\\" not in text
 
     def _filter(self, pattern: str) -> bool:
         """A glob that picks files to search. What it picks in this folder counts as read."""
         matches = self.disk.glob(pattern.removeprefix("**/"), self.world)
-        return matches is not None and all([self._touch("read", match) for match in matches])
+        return matches is not None and _every(self._touch("read", match) for match in matches)
+
+
+def _every(results: Iterable[bool]) -> bool:
+    """Unlike `all`, it goes on after a failure, so that every access is recorded."""
+    return False not in list(results)

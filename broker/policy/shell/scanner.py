@@ -115,7 +115,7 @@ class Scanner(ABC):
             self.position += 1 + len(escaped)
             removable = not quoted or escaped in "\\$`" or (escaped == '"' and literal is _IN_QUOTES)
             return (Text(escaped if escaped and removable else "\\" + escaped, True),)
-        if (not quoted or literal is _IN_BRACES) and self.skip('"'):
+        if not quoted and self.skip('"'):
             inside = self.parts(_IN_QUOTES, quoted=True)
             if not self.skip('"'):
                 raise self.unexpected()

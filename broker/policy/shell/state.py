@@ -23,8 +23,9 @@ def after_builtin(call: Call, reading: Reading, doubts: list[str]) -> World:
         # With more names, or options that cut it short, a variable holds only part of a line.
         whole_line = len(operands) == 1 and reading.flags <= {"-r"} and call.stdin.candidates is not None
         whole_line &= all(value == Value("") for _, value in call.environment)
-        for name in operands or [Value("REPLY")]:
-            world = assign(world, name.text, call.stdin if whole_line else unknown(), doubts)
+        line = call.stdin._replace(single=True) if whole_line and not call.stdin.nul_separated else unknown()
+        for operand in operands or [Value("REPLY")]:
+            world = assign(world, operand.text, line, doubts)
     elif reading.name in ("export", "declare", "typeset", "local", "readonly", "unset"):
         for operand in operands:
             name, equals, text = operand.text.partition("=")

@@ -13,6 +13,7 @@ class Value(NamedTuple):
     tame: bool = True  # it holds no space, wildcard or colon that the text does not show
     private: bool = False  # it may hold a credential from the environment
     candidates: tuple[str, ...] | None = None  # all the paths that it can stand for
+    nul_separated: bool = False  # how the candidates are parted, in output
 
     def anything(self) -> "Value":
         """The same word, taken to stand for any number of any arguments."""
@@ -21,6 +22,10 @@ class Value(NamedTuple):
 
 def unknown(source: str = "", private: bool = False) -> Value:
     return Value(source, known=False, dashed=True, tame=False, private=private)
+
+
+UNKNOWN = unknown()
+PIPE = "/dev/fd/63"  # what `<(...)` expands to
 
 
 class World(NamedTuple):

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from broker.policy.shell import syntax
+from broker.policy.shell.conditions import is_harmless_condition
 from broker.policy.shell.disk import Disk
 from broker.policy.shell.expansion import Expander
 from broker.policy.shell.model import Access, Command, Safety
@@ -12,19 +14,15 @@ from broker.policy.shell.options import Reading
 from broker.policy.shell.output import output_of
 from broker.policy.shell.parser import parse
 from broker.policy.shell.programs import Call, Judgement, judge
-from broker.policy.shell.roles import Footprint
+from broker.policy.shell.redirects import follow_redirects, keeps_output
 from broker.policy.shell.scanner import MAX_DEPTH
 from broker.policy.shell.state import after_builtin, assign, destinations
 from broker.policy.shell.syntax import Node, Redirect, TooComplex
-from broker.policy.shell.values import Value, World, unknown
+from broker.policy.shell.values import UNKNOWN, Value, World, unknown
 
 MAX_TEXT = 65_536
 MAX_WORK = 20_000  # in nodes and arguments visited
 MAX_WORLDS = 32
-
-_UNKNOWN = unknown()
-_EVALUATING_TESTS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"}
-_REDIRECT_ROLES = {"<": "read", "<&": "read", "<>": "edit"}
 
 Worlds: TypeAlias = list[World]
 
@@ -67,7 +65,7 @@ class Walker:
         parsed = parse(text.replace("\0", ""), self._depth)
         if parsed.problem:
             self.doubts.append(parsed.problem)
-        if not is_bash and (parsed.needs_bash or re.search(r"\{[^\s}]*(?:,|\.\.)", text)):
+        if not is_bash and (parsed.needs_bash or re.search(r"\{[^\s{}]*(?:,|\.\.)", text)):
             self.doubts.append("bash syntax is given to another shell")
         return self._run(parsed.script, [world])
 
@@ -104,11 +102,7 @@ class Walker:
     def _builtin(self, call: Call, reading: Reading) -> Outcome:
         name, here = call.words[0].text, [call.world]
         if name in ("cd", "pushd", "popd"):
-            folders = destinations(call, reading, self._home, self._disk)
-            certain = all(folder and self._disk.is_directory(folder) for folder in folders)
-            certain &= all(command.safety is Safety.READ_ONLY for command in self.commands)
-            certain &= len(reading.values) <= 1 and ".." not in "".join(v.text[2:] for _, v in reading.values)
-            return Outcome([call.world._replace(cwd=folder) for folder in folders], [] if certain else here)
+            return self._change_folder(call, reading)
         if name in ("break", "continue"):
             self._jumps = _merge(self._jumps, here)
         if name != reading.name:
@@ -116,7 +110,24 @@ class Walker:
         changed = [after_builtin(call, reading, self.doubts)]
         return Outcome(changed, _merge(changed, here))
 
-    def _run(self, node: Node, worlds: Worlds, stdin: Value = _UNKNOWN) -> Outcome:
+    def _change_folder(self, call: Call, reading: Reading) -> Outcome:
+        folders = destinations(call, reading, self._home, self._disk)
+        # Entering a folder counts as reading it: `git log` there names no path of its own.
+        entered = tuple(Access("read", folder) for folder in folders if folder)
+        self.commands[-1] = replace(self.commands[-1], accesses=entered)
+        if not entered:
+            self.doubts.append("it moves to a folder that is known only at run time")
+        certain = (
+            len(entered) == 1
+            and self._disk.is_directory(entered[0].path)
+            and all(command.safety is Safety.READ_ONLY for command in self.commands)
+            and not any(re.search(r"[^./]/+\.\.", value.text) for _, value in reading.values)
+        )
+        return Outcome(
+            [call.world._replace(cwd=folder) for folder in folders], [] if certain else [call.world]
+        )
+
+    def _run(self, node: Node, worlds: Worlds, stdin: Value = UNKNOWN) -> Outcome:
         """`stdin` is passed down only where it reaches a command whole, or line by line."""
         self._spend(len(worlds))
         match node:
@@ -150,14 +161,15 @@ class Walker:
             case syntax.While():
                 worlds = self._repeat(node.condition, node.body, worlds, stdin)
             case syntax.Case():
-                for world in worlds:
-                    for word in node.words:
-                        self._expander.text(word, world)
+                values = [self._expander.text(word, world) for world in worlds for word in node.words]
+                if any(value.private for value in values):
+                    self.doubts.append("a test that may reveal a credential")
                 for branch in node.branches:  # `;&` falls through, so any branch may follow an earlier one
                     worlds = _merge(worlds, self._run(branch, worlds).either)
             case syntax.Condition():
                 for world in worlds:
-                    self._condition(node, world)
+                    if not is_harmless_condition([self._expander.text(word, world) for word in node.words]):
+                        self.doubts.append("a test that may run or reveal something")
         return Outcome(worlds, worlds)
 
     def _run_in(
@@ -190,32 +202,9 @@ class Walker:
         return self.call(Call(words, world, tuple(environment), stdin))
 
     def _redirect(self, redirects: list[Redirect], world: World, stdin: Value) -> Value:
-        """Record the files, and return what standard input then holds."""
-        for redirect in redirects:
-            if redirect.operator.startswith("<<"):
-                text = self._expander.text(redirect.target, world)
-                if text.private:
-                    self.doubts.append("the input may hold a credential from the environment")
-                stdin = text if redirect.descriptor in ("", "0") else stdin
-                continue
-            if redirect.operator.startswith("<") or redirect.descriptor.startswith("0"):
-                stdin = _UNKNOWN
-            footprint = Footprint(world, self._disk)
-            for target in self._expander.arguments([redirect.target], world):
-                if (
-                    redirect.operator.endswith("&")
-                    and target.known
-                    and re.fullmatch(r"[0-9]?-?", target.text)
-                ):
-                    continue
-                # bash opens a socket for /dev/tcp, and expands the target of `>&` a second time.
-                special = target.text.startswith(("/dev/tcp/", "/dev/udp/")) or redirect.operator.endswith(
-                    "&"
-                )
-                role = _REDIRECT_ROLES.get(redirect.operator, "write")
-                if not footprint.add(role, Value("./-") if target == Value("-") else target) or special:
-                    self.doubts.append(f"the redirect {redirect.operator} {target.text} is not a known file")
-            self.redirects += footprint.accesses
+        if redirects:
+            accesses, stdin = follow_redirects(redirects, world, stdin, self._expander)
+            self.redirects += accesses
         return stdin
 
     def _chain(self, node: syntax.Chain, worlds: Worlds) -> Outcome:
@@ -230,11 +219,11 @@ class Walker:
         return Outcome(passed, failed)
 
     def _pipeline(self, node: syntax.Pipeline, world: World) -> None:
-        stdin = _UNKNOWN
+        stdin = UNKNOWN
         for index, stage in enumerate(node.stages):
             self._run(stage, [world], stdin)
             # Working out an output can mean walking a tree, so only for a stage that may use it.
-            stdin = self._output(stage) if any(map(_uses_input, node.stages[index + 1 :])) else _UNKNOWN
+            stdin = self._output(stage) if any(map(_uses_input, node.stages[index + 1 :])) else UNKNOWN
 
     def _capture(self, node: Node, world: World) -> Value:
         self._run(node, [world])
@@ -242,15 +231,9 @@ class Walker:
 
     def _output(self, node: Node) -> Value:
         """What the node that has just run printed."""
-        if not isinstance(node, syntax.Simple) or not self._latest:
-            return _UNKNOWN
-        for redirect in node.redirects:
-            if not redirect.operator.startswith("<<") and (redirect.descriptor, redirect.target.source) != (
-                "2",
-                "/dev/null",
-            ):
-                return _UNKNOWN
-        return output_of(*self._latest, self._disk)
+        if isinstance(node, syntax.Simple) and self._latest and keeps_output(node.redirects):
+            return output_of(*self._latest, self._disk)
+        return UNKNOWN
 
     def _for(self, node: syntax.For, start: World) -> Outcome:
         worlds, left_early = [start], []
@@ -271,7 +254,7 @@ class Walker:
         early = _merge(world.assign(node.name, unknown(private=True)) for world in left_early)
         self._jumps = _merge(self._jumps, early)
         if worlds == [start]:
-            self._run(node.body, [assign(start, node.name, _UNKNOWN, self.doubts)])
+            self._run(node.body, [assign(start, node.name, UNKNOWN, self.doubts)])
         worlds = _merge(worlds, early)
         return Outcome(worlds, worlds)
 
@@ -284,15 +267,6 @@ class Walker:
             if len(reached) == len(worlds):
                 return reached
             worlds = reached
-
-    def _condition(self, node: syntax.Condition, world: World) -> None:
-        """Inside `[[ ]]` the operands of a numeric test are arithmetic, which can run commands."""
-        values = [self._expander.text(word, world) for word in node.words]
-        for index, word in enumerate(node.words):
-            if word.source in _EVALUATING_TESTS:
-                operands = [*values[max(index - 1, 0) : index], *values[index + 1 : index + 2]]
-                if not all(value.known and value.text.isdecimal() for value in operands):
-                    self.doubts.append(f"[[ {word.source} ]] on more than plain numbers")
 
 
 def _uses_input(stage: Node) -> bool:
