@@ -4,6 +4,7 @@ asyncio's own streams copy every byte twice more, and hide a lost connection unt
 """
 
 import asyncio
+import os
 import socket
 import ssl
 import struct
@@ -11,10 +12,10 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, cast
 
+from broker.tls import Tls
+
 _READ_AHEAD = 256 * 1024
 _HANDSHAKE_SECONDS = 30
-# What is still unsent when this runs out is dropped, so it must outlast a slow reader.
-_SHUTDOWN_SECONDS = 600
 
 
 class Channel(asyncio.Protocol):
@@ -27,7 +28,7 @@ class Channel(asyncio.Protocol):
         self._readable: asyncio.Future[None] | None = None
         self._writable = asyncio.Event()
         self._writable.set()
-        self._encrypted = False
+        self._layers: list[Tls] = []  # outermost first; two when a company proxy speaks TLS itself
         self.ended = False  # the peer will send no more
         self.was_reset = False
 
@@ -35,20 +36,33 @@ class Channel(asyncio.Protocol):
         self.transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        self._received.append(data)
-        self._received_bytes += len(data)
-        if self._readable is not None:
+        try:
+            for depth, layer in enumerate(self._layers):
+                data = layer.decrypt(data)
+                self.ended |= layer.peer_closed
+                if messages := layer.own_messages():
+                    self._write_through(self._layers[:depth], messages)
+        except OSError:
+            self.was_reset = True
+            self.abort()
+            return
+        if data:
+            self._received.append(data)
+            self._received_bytes += len(data)
+        if self._readable is not None and (data or self.ended):
             self._wake_reader()
-        elif self._received_bytes > _READ_AHEAD:
+        elif self._received_bytes > _READ_AHEAD and not self.transport.is_closing():
             self.transport.pause_reading()
 
     def eof_received(self) -> bool:
         self.ended = True
         self._wake_reader()
-        return not self._encrypted  # Only plain TCP can stay half open.
+        return not self._layers  # Under TLS this is a peer that left. Plain TCP may be merely half closed.
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.was_reset = error is not None and not self.ended
+        if error is not None:
+            self._salvage()
+            self.was_reset |= not self.ended
         self.ended = True
         self._wake_reader()
         self._writable.set()
@@ -75,7 +89,7 @@ class Channel(asyncio.Protocol):
         data = b"".join(self._received)
         self._received.clear()
         size, self._received_bytes = self._received_bytes, 0
-        if size > _READ_AHEAD and not self.ended:
+        if size > _READ_AHEAD and not self.transport.is_closing():
             self.transport.resume_reading()
         return data
 
@@ -83,26 +97,30 @@ class Channel(asyncio.Protocol):
         self._received.insert(0, data)
 
     def write(self, data: bytes) -> None:
-        if self.transport.is_closing():
-            raise ConnectionResetError
-        self.transport.write(data)
+        self._write_through(self._layers, data)
 
     async def drain(self) -> None:
         await self._writable.wait()
 
     async def start_tls(self, context: ssl.SSLContext, server_name: str | None = None) -> None:
-        """As the client if `server_name` is given, else as the server."""
-        self._encrypted = True
-        secured = await self._loop.start_tls(
-            self.transport,
-            self,
-            context,
-            server_side=server_name is None,
-            server_hostname=server_name,
-            ssl_handshake_timeout=_HANDSHAKE_SECONDS,
-            ssl_shutdown_timeout=_SHUTDOWN_SECONDS,
-        )
-        self.transport = cast(asyncio.Transport, secured)
+        """As the client if `server_name` is given, else as the server. Unread bytes count as handshake."""
+        layer = Tls(context, server_name)
+        data = b""
+        async with asyncio.timeout(_HANDSHAKE_SECONDS):
+            while True:
+                try:
+                    data = layer.decrypt(data)
+                finally:
+                    if messages := layer.own_messages():
+                        self.write(messages)
+                if layer.established:
+                    break
+                if not (data := await self.read()):
+                    raise ConnectionResetError
+        self._layers.append(layer)
+        if data:
+            self.unread(data)
+        self.ended |= layer.peer_closed
 
     async def discard_input(self) -> None:
         """Closing with input unread resets the connection, which can destroy a reply on its way."""
@@ -112,7 +130,17 @@ class Channel(asyncio.Protocol):
                     pass
 
     def close(self) -> None:
+        with suppress(OSError):
+            if self._layers:
+                self._write_through(self._layers[:-1], self._layers[-1].goodbye())
         self.transport.close()
+
+    def end_output(self) -> None:
+        """Say that nothing more will be sent. Only plain TCP can go on reading after that."""
+        if self._layers or self.transport.is_closing():
+            self.close()
+        else:
+            self.transport.write_eof()
 
     def abort(self) -> None:
         self.transport.abort()
@@ -124,6 +152,23 @@ class Channel(asyncio.Protocol):
             raw = self.transport.get_extra_info("socket")
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger_for_no_time)
         self.abort()
+
+    def _write_through(self, layers: list[Tls], data: bytes) -> None:
+        if self.transport.is_closing():
+            raise ConnectionResetError
+        try:
+            for layer in reversed(layers):
+                data = layer.encrypt(data)
+        except ssl.SSLError:
+            raise ConnectionResetError from None
+        self.transport.write(data)
+
+    def _salvage(self) -> None:
+        """A server that refuses an upload often answers and hangs up. The answer outlives our write."""
+        raw = self.transport.get_extra_info("socket")
+        with suppress(OSError, ValueError):
+            while raw and (data := os.read(raw.fileno(), _READ_AHEAD)):
+                self.data_received(data)
 
     def _wake_reader(self) -> None:
         waiter, self._readable = self._readable, None

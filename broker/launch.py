@@ -58,7 +58,7 @@ def ensure_running(home: Home) -> None:
 @contextmanager
 def starts_held_off(home: Home) -> Iterator[None]:
     home.make_folders()
-    with open(home.start_lock, "w") as lock:
+    with open(os.open(home.start_lock, os.O_CREAT | os.O_RDWR, 0o600)) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 

@@ -21,6 +21,8 @@ HOLD_BYTES = 32 << 20
 # A body of unknown length that is still open after this long is taken for a live stream.
 _HOLD_SECONDS = 0.25
 _HOLD_SECONDS_WITH_LENGTH = 20
+# Decoders emit whole blocks, and a value can span several, so the newest bytes are not yet proven clean.
+_LAG_BYTES = 1 << 20
 _CHECKSUMS = (b"content-length", b"content-md5", b"digest", b"content-digest", b"repr-digest", b"x-amz-crc32")
 
 
@@ -75,17 +77,17 @@ class CompressedDelivery:
         return len(raw)
 
     async def _pass_while_clean(self) -> None:
+        unsent = sum(map(len, self._held))
         while not self._response.complete:
-            # The newest bytes wait for as long as they may decode to the start of a value.
-            while len(self._held) > (1 if self._finder.held else 0):
+            await self._delivery.send_part(b"")
+            while unsent - len(self._held[0]) >= _LAG_BYTES:
+                unsent -= len(self._held[0])
                 await self._delivery.send_part(self._held.popleft())
-            waiting = self._held.pop() if self._held else b""
             await self._delivery.fill()
-            await self._search()
+            unsent += await self._search()
             if self._finder.count:
                 self._delivery.decoded_scrubs = self._finder.count
                 raise Refusal("a large compressed response held a value, and was cut off before it")
-            self._held.appendleft(waiting)
         while len(self._held) > 1:
             await self._delivery.send_part(self._held.popleft())
         self._delivery.send(self._held.pop(), last=True)

@@ -5,7 +5,7 @@ import base64
 import binascii
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from broker.channel import Accepted
 from broker.errors import BrokerError, Refusal
@@ -75,28 +75,22 @@ class Session:
             refusal = Refusal(
                 "this proxy serves only commands that `fb secret run` started and that still run"
             )
-            closing = b"" if request.complete else CLOSE
+            farewell = b"" if request.complete else CLOSE
             self._channel.write(
-                error_reply(refusal, CHALLENGE + closing, status=407, to_head=request.method == b"HEAD")
+                error_reply(refusal, CHALLENGE + farewell, status=407, to_head=request.method == b"HEAD")
             )
-            if closing:
+            if farewell:
                 raise ConnectionAbortedError
             await self._channel.drain()
             self._client.reader.restart_after_switch()
 
     async def _intercept(self, origin: Origin) -> None:
+        self._open_tunnel()
         if origin.scheme == "https":
-            if self._client.reader.unparsed or not self._channel.is_quiet:
-                raise Malformed("data came before CONNECT was answered")
-            context = self._current_services().authority.context_for(origin.host)
-            self._channel.write(TUNNEL_OPEN)
             try:
-                await self._channel.start_tls(context)
+                await self._channel.start_tls(self._current_services().authority.context_for(origin.host))
             except OSError:
                 return
-        else:
-            self._channel.write(TUNNEL_OPEN)
-        self._client.reader.restart_after_switch()
         while await self._exchange(origin, await self._client.next_message()):
             pass
 
@@ -122,10 +116,15 @@ class Session:
         except BrokerError as error:
             services.audit.note("outcome", {"error": str(error)}, about=seq)
             raise
+        with closing(server):
+            self._open_tunnel()
+            await splice(self._channel, server)
+
+    def _open_tunnel(self) -> None:
         self._channel.write(TUNNEL_OPEN)
         if early := self._client.reader.unparsed:
             self._channel.unread(early)
-        await splice(self._channel, server)
+        self._client = Stream(self._channel, RequestReader())
 
 
 def _lease_token(request: Request) -> str:

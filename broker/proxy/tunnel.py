@@ -70,10 +70,8 @@ async def _pump(source: Channel, sink: Channel, inspect: Callable[[bytes], bytes
             await sink.drain()
         if source.was_reset:
             sink.reset()
-        elif sink.transport.can_write_eof() and not sink.transport.is_closing():
-            sink.transport.write_eof()
         else:
-            sink.close()
+            sink.end_output()
     except ConnectionError:
         source.abort()
         sink.close()

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import os
 import socket
 import ssl
 import time
@@ -166,4 +167,6 @@ def _reason(error: OSError) -> str:
         return (
             "it did not answer; behind a company proxy, a person can run `fb config set upstream-proxy URL`"
         )
-    return error.strerror or "the connection was closed"
+    if isinstance(error, socket.gaierror):
+        return "its name does not resolve"
+    return os.strerror(error.errno) if error.errno else "the connection failed"
