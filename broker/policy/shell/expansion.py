@@ -2,17 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 from broker.policy.shell.braces import expand_braces
+from broker.policy.shell.budget import Budget
 from broker.policy.shell.disk import WILDCARD, Disk
-from broker.policy.shell.syntax import Arithmetic, Node, Part, Substitution, Text, TooComplex, Variable, Word
+from broker.policy.shell.syntax import Arithmetic, Node, Part, Substitution, Text, Variable, Word
 from broker.policy.shell.table import fits
 from broker.policy.shell.values import PIPE, Value, World, unknown
-
-MAX_VALUE = 65_536
-MAX_FIELDS = 1000
-MAX_ARGUMENTS = 5000
 
 _ACTIVE = re.compile(r"[{~*?\[]")
 _TILDE_IN_ASSIGNMENT = re.compile(r"\w+\+?=(?:.*:)?~", re.S)
@@ -22,15 +18,19 @@ _ARITHMETIC = re.compile(r"(?:[\w\s()*/%+-]|[<>=!]=|[<>])*", re.A)
 
 
 class Expander:
-    def __init__(self, home: str, disk: Disk, doubts: list[str], run: Callable[[Node, World], Value]) -> None:
+    def __init__(
+        self, home: str, disk: Disk, budget: Budget, doubts: list[str], run: Callable[[Node, World], Value]
+    ) -> None:
         self.home = home
         self.disk = disk
+        self.budget = budget
         self.doubts = doubts
         self.run = run
 
     def arguments(self, words: list[Word], world: World) -> list[Value]:
         arguments: list[Value] = []
         for word in words:
+            self.budget.spend(0, len(word.source))
             first = word.parts[0]
             if (
                 len(word.parts) == 1
@@ -43,8 +43,6 @@ class Expander:
             else:
                 for parts in alternatives:
                     arguments += self._fields(word.source, parts, world)
-                    if len(arguments) > MAX_ARGUMENTS:
-                        raise TooComplex("too many arguments")
         return arguments
 
     def text(self, word: Word, world: World) -> Value:
@@ -63,10 +61,7 @@ class Expander:
             return [whole.anything()]  # bash expands this tilde, other shells do not
         pieces = list(zip(parts, values, strict=True))
         if whole.known:
-            fields = list(islice(_split(pieces), MAX_FIELDS))
-            if len(fields) == MAX_FIELDS:
-                return [whole.anything()]
-            return [value for field in fields for value in self._glob(field, world)]
+            return [value for field in _split(pieces) for value in self._glob(field, world)]
         if whole.candidates is not None:
             return [whole._replace(single=values[0].single and parts[0].quoted)]
         for part, value in pieces:
@@ -76,6 +71,7 @@ class Expander:
         return [whole._replace(single=all(part.quoted or value.known for part, value in pieces))]
 
     def _glob(self, field: list[Text], world: World) -> list[Value]:
+        self.budget.spend(1)
         text = "".join(piece.text for piece in field)
         if not WILDCARD.search("".join(piece.text for piece in field if not piece.quoted)):
             return [Value(text)]
@@ -94,6 +90,11 @@ class Expander:
         return (Variable("OLDPWD", True), *parts)  # `~user`, `~-`: some folder that is not known
 
     def _value(self, part: Part, world: World) -> Value:
+        value = self._evaluate(part, world)
+        self.budget.spend(1, len(value.text))
+        return value
+
+    def _evaluate(self, part: Part, world: World) -> Value:
         match part:
             case Text():
                 return Value(part.text)
@@ -142,10 +143,7 @@ class Expander:
 
 def _join(source: str, values: list[Value]) -> Value:
     if all(value.known for value in values):
-        text = "".join(value.text for value in values)
-        if len(text) > MAX_VALUE:
-            raise TooComplex("a word grows too long")
-        return Value(text)
+        return Value("".join(value.text for value in values))
     dashed = False
     for value in values:  # an unknown value may be empty, which leaves the start to the next
         dashed |= value.dashed or (value.known and value.text.startswith("-"))

@@ -2,19 +2,19 @@
 
 import re
 
-_SLASHED = r"/(?:[^/\\\n\[]|\\.|\[\^?\]?(?:\[:\w+:\]|[^\]\[/\n])*+\])*+/"
+# Versions disagree on `/` and `\]` inside brackets, so neither may be there.
+_SLASHED = r"/(?:[^/\\\n\[]|\\.|\[\^?\]?(?:\[:[a-z]+:\]|[^\]\[/\n])*+(?<!\\)\])*+/"
 _ADDRESS = rf"(?:[0-9]+(?:~[0-9]+)?|[+~][0-9]+|\$|{_SLASHED}I?)"
-# Versions of sed disagree on a delimiter inside brackets, so none may be there.
 _SED_PATTERN = (
-    r"(?:\\.|\[\^?(?!(?P=mark))\]?(?:\[:\w+:\]|(?!(?P=mark))[^\]\[\n])*+\]|(?!(?P=mark))[^\\\n\[])*+"
+    r"(?:\\.|\[\^?(?!(?P=mark))\]?(?:\[:[a-z]+:\]|(?!(?P=mark))[^\]\[\n])*+\]|(?!(?P=mark))[^\\\n\[])*+"
 )
 _SED_REPLACEMENT = r"(?:\\.|(?!(?P=mark))[^\\\n])*+"
 _SED_COMMAND = re.compile(
-    rf"""[\s;]*+(?:{_ADDRESS}(?:\ *,\ *{_ADDRESS})?)?\ *!?\ *
+    rf"""[\s;]*+(?:{_ADDRESS}(?:\ *+,\ *+{_ADDRESS})?)?\ *+!?\ *+
     (?: \{{
       | (?: [pPdDnNgGhHxl=}}] | [qQ][0-9]*
           | [sy](?P<mark>[/|\#,@!%_~]){_SED_PATTERN}(?P=mark){_SED_REPLACEMENT}(?P=mark)[gpiI0-9]*
-        )\ *(?=[;\n}}]|\Z)
+        )\ *+(?=[;\n}}]|\Z)
     )[\s;]*+""",
     re.VERBOSE,
 )
@@ -38,7 +38,8 @@ def sed_only_prints(script: str) -> bool:
 
 def awk_only_prints(program: str) -> bool:
     """No pipe, no redirect of `print`, and no name that reaches files, commands or the environment."""
-    position, previous, printing = 0, "", False
+    position, previous = 0, ""
+    printing: int | None = None  # how many parentheses were open where this `print` began
     groups: list[str] = []  # for each open parenthesis, the token before it
     while position < len(program):
         if program[position] in " \t":
@@ -56,13 +57,16 @@ def awk_only_prints(program: str) -> bool:
         # After anything but a plain operand, a slash may divide or may start a regex that hides a quote.
         if token == "/" and (previous in _AWK_KEYWORDS or not re.fullmatch(r"[\w.]+|[)\]]", previous)):
             return False
-        if token == ">" and printing and not groups:
+        if token == ">" and printing is not None and len(groups) <= printing:
             return False
         if token == "(":
             groups.append(previous)
         elif token == ")" and groups and groups.pop() in ("if", "while", "for"):
             token = "else"  # a statement follows, not an operator
-        printing = token in ("print", "printf") or (printing and token not in (";", "}"))
+        if token in ("print", "printf"):
+            printing = len(groups)
+        elif token in (";", "}"):
+            printing = None
         previous = token
     return True
 

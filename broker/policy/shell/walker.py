@@ -1,16 +1,16 @@
 """Follows a script along every path that it could take, and records what each would do."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
 
 from broker.policy.shell import syntax
+from broker.policy.shell.budget import Budget
 from broker.policy.shell.conditions import is_harmless_condition
 from broker.policy.shell.disk import Disk
 from broker.policy.shell.expansion import Expander
 from broker.policy.shell.model import Access, Command, Safety
 from broker.policy.shell.options import Reading
+from broker.policy.shell.outcomes import Outcome, Worlds, merge
 from broker.policy.shell.output import output_of
 from broker.policy.shell.parser import parse
 from broker.policy.shell.programs import Call, Judgement, judge
@@ -21,26 +21,6 @@ from broker.policy.shell.syntax import Node, Redirect, TooComplex
 from broker.policy.shell.values import UNKNOWN, Value, World, unknown
 
 MAX_TEXT = 65_536
-MAX_WORK = 20_000  # in nodes and arguments visited
-MAX_WORLDS = 32
-
-Worlds: TypeAlias = list[World]
-
-
-class Outcome(NamedTuple):
-    passed: Worlds
-    failed: Worlds
-
-    @property
-    def either(self) -> Worlds:
-        return _merge(self.passed, self.failed)
-
-
-def _merge(*groups: Iterable[World]) -> Worlds:
-    worlds = list(dict.fromkeys(world for group in groups for world in group))
-    if len(worlds) > MAX_WORLDS:
-        raise TooComplex("too many ways to run")
-    return worlds
 
 
 class Walker:
@@ -50,8 +30,8 @@ class Walker:
         self.doubts: list[str] = []
         self._home = home
         self._disk = disk
-        self._expander = Expander(home, disk, self.doubts, self._capture)
-        self._work = 0
+        self._budget = Budget()
+        self._expander = Expander(home, disk, self._budget, self.doubts, self._capture)
         self._depth = 0
         self._jumps: Worlds = []  # the states in which `break` or `continue` ran
         self._latest: tuple[Call, Reading] | None = None  # the last command, if it was read-only
@@ -59,7 +39,7 @@ class Walker:
     def script(self, text: str, world: World, is_bash: bool = True) -> Outcome:
         if len(text) > MAX_TEXT:
             raise TooComplex("too long to analyse")
-        self._spend(len(text) // 16)
+        self._budget.spend(0, len(text))
         if "\0" in text:
             self.doubts.append("the text holds a NUL character")
         parsed = parse(text.replace("\0", ""), self._depth)
@@ -70,22 +50,17 @@ class Walker:
         return self._run(parsed.script, [world])
 
     def call(self, call: Call) -> Outcome:
-        self._spend(len(call.words))
+        self._budget.spend(len(call.words))
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise TooComplex("nested too deeply")
         judgement = judge(call, self._disk)
-        self._spend(len(judgement.command.accesses))
+        self._budget.spend(len(judgement.command.accesses))
         self.commands.append(judgement.command)
         outcome = self._look_through(call, judgement) or self._builtin(call, judgement.reading)
         self._latest = (call, judgement.reading) if judgement.command.safety is Safety.READ_ONLY else None
         self._depth -= 1
         return outcome
-
-    def _spend(self, work: int) -> None:
-        self._work += work
-        if self._work > MAX_WORK:
-            raise TooComplex("too much to follow")
 
     def _look_through(self, call: Call, judgement: Judgement) -> Outcome | None:
         """Follow what a wrapper runs. There is an outcome only if that runs in this very shell."""
@@ -104,11 +79,11 @@ class Walker:
         if name in ("cd", "pushd", "popd"):
             return self._change_folder(call, reading)
         if name in ("break", "continue"):
-            self._jumps = _merge(self._jumps, here)
+            self._jumps = merge(self._jumps, here)
         if name != reading.name:
             return Outcome(here, here)
         changed = [after_builtin(call, reading, self.doubts)]
-        return Outcome(changed, _merge(changed, here))
+        return Outcome(changed, merge(changed, here))
 
     def _change_folder(self, call: Call, reading: Reading) -> Outcome:
         folders = destinations(call, reading, self._home, self._disk)
@@ -129,13 +104,13 @@ class Walker:
 
     def _run(self, node: Node, worlds: Worlds, stdin: Value = UNKNOWN) -> Outcome:
         """`stdin` is passed down only where it reaches a command whole, or line by line."""
-        self._spend(len(worlds))
+        self._budget.spend(len(worlds))
         match node:
             case syntax.Simple() | syntax.For() | syntax.Redirected():
                 outcomes = [self._run_in(node, world, stdin) for world in worlds]
                 if len(outcomes) == 1:
                     return outcomes[0]
-                return Outcome(_merge(*(o.passed for o in outcomes)), _merge(*(o.failed for o in outcomes)))
+                return Outcome(merge(*(o.passed for o in outcomes)), merge(*(o.failed for o in outcomes)))
             case syntax.Series():
                 outcome = Outcome(worlds, [])
                 for step in node.steps:
@@ -152,7 +127,7 @@ class Walker:
                     self._run(node.then, passed or worlds),
                     self._run(node.otherwise, failed or worlds),
                 )
-                worlds = _merge(then.either, otherwise.either)
+                worlds = merge(then.either, otherwise.either)
             case syntax.Pipeline():
                 for world in worlds:
                     self._pipeline(node, world)
@@ -165,7 +140,7 @@ class Walker:
                 if any(value.private for value in values):
                     self.doubts.append("a test that may reveal a credential")
                 for branch in node.branches:  # `;&` falls through, so any branch may follow an earlier one
-                    worlds = _merge(worlds, self._run(branch, worlds).either)
+                    worlds = merge(worlds, self._run(branch, worlds).either)
             case syntax.Condition():
                 for world in worlds:
                     if not is_harmless_condition([self._expander.text(word, world) for word in node.words]):
@@ -182,7 +157,7 @@ class Walker:
         else:
             outcome = self._simple(node, world, stdin)
         # A redirect that fails skips the command.
-        return Outcome(outcome.passed, _merge(outcome.failed, [world])) if node.redirects else outcome
+        return Outcome(outcome.passed, merge(outcome.failed, [world])) if node.redirects else outcome
 
     def _simple(self, node: syntax.Simple, world: World, stdin: Value) -> Outcome:
         words = self._expander.arguments(node.words, world)
@@ -212,10 +187,10 @@ class Walker:
         for operator, step in node.rest:  # a step that seems out of reach is judged all the same
             if operator == "&&":
                 outcome = self._run(step, passed or failed)
-                passed, failed = outcome.passed, _merge(failed, outcome.failed)
+                passed, failed = outcome.passed, merge(failed, outcome.failed)
             else:
                 outcome = self._run(step, failed or passed)
-                passed, failed = _merge(passed, outcome.passed), outcome.failed
+                passed, failed = merge(passed, outcome.passed), outcome.failed
         return Outcome(passed, failed)
 
     def _pipeline(self, node: syntax.Pipeline, world: World) -> None:
@@ -240,9 +215,9 @@ class Walker:
         for value in self._expander.arguments(node.words, start):
             item = value._replace(single=True)
             while True:  # a word that stands for several repeats the body until nothing new comes of it
-                entering = _merge(assign(world, node.name, item, self.doubts) for world in worlds)
+                entering = merge(assign(world, node.name, item, self.doubts) for world in worlds)
                 outer, self._jumps = self._jumps, []
-                after = _merge(
+                after = merge(
                     self._run(node.body, entering).either, self._jumps, [] if value.single else worlds
                 )
                 left_early += self._jumps
@@ -251,11 +226,11 @@ class Walker:
                 if settled:
                     break
         # The variable has a different value at each early exit. Forgetting it keeps the states few.
-        early = _merge(world.assign(node.name, unknown(private=True)) for world in left_early)
-        self._jumps = _merge(self._jumps, early)
+        early = merge(world.assign(node.name, unknown(private=True)) for world in left_early)
+        self._jumps = merge(self._jumps, early)
         if worlds == [start]:
             self._run(node.body, [assign(start, node.name, UNKNOWN, self.doubts)])
-        worlds = _merge(worlds, early)
+        worlds = merge(worlds, early)
         return Outcome(worlds, worlds)
 
     def _repeat(self, condition: Node, body: Node, worlds: Worlds, stdin: Value) -> Worlds:
@@ -263,7 +238,7 @@ class Walker:
         while True:
             tested = self._run(condition, worlds, stdin)
             after = self._run(body, tested.passed or worlds).either
-            reached = _merge(worlds, tested.either, after, self._jumps)
+            reached = merge(worlds, tested.either, after, self._jumps)
             if len(reached) == len(worlds):
                 return reached
             worlds = reached

@@ -6,8 +6,9 @@ import pytest
 from broker.policy.shell.analysis import analyse
 from broker.policy.shell.model import Safety
 
-PROJECT = """README.md pyproject.toml package.json Makefile .env .env.example .gitignore .git/HEAD data.csv app.log
-    src/main.py src/util.py src/api/routes.py src/web/index.ts tests/test_main.py docs/guide.md traps/--pre=sh"""
+PROJECT = """README.md pyproject.toml package.json Makefile .env .env.example .gitignore .git/HEAD data.csv
+    app.log src/main.py src/util.py src/api/routes.py src/web/index.ts tests/test_main.py docs/guide.md
+    traps/--pre=sh"""
 
 
 class RealFiles:
@@ -38,7 +39,7 @@ class Project:
     def accesses(self, text):
         """Each as `read src`, with `-r` in front of a recursive one's path."""
         return {
-            f"{access.capability} {'-r ' * access.recursive}{os.path.relpath(os.path.realpath(access.path), self.root)}"
+            f"{access.capability} {'-r ' * access.recursive}{self._relative(access.path)}"
             for access in self._accesses(self.analyse(text))
         }
 
@@ -52,6 +53,9 @@ class Project:
             and all(kind == "read" and f"{path}/".startswith(f"{self.root}/") for kind, path in paths)
             and all(posixpath.basename(path) != ".env" for _, path in paths)
         )
+
+    def _relative(self, path):
+        return os.path.relpath(os.path.realpath(path), self.root)
 
     @staticmethod
     def _accesses(analysis):

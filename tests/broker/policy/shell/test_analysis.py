@@ -101,6 +101,7 @@ def test_argv_is_not_expanded_but_its_shell_is_looked_through(project):
         pytest.param("ls;" * 20_000, id="commands"),
         pytest.param("x=aaaa;" + "x=$x$x;" * 60, id="doubling"),
         pytest.param("for a in {1..99}; do " * 8 + "ls" + "; done" * 8, id="loops"),
+        pytest.param("for a in {1..200}; do echo " + 'a"b"' * 1000 + "; done", id="words"),
         pytest.param("while true; do cd a; done", id="endless"),
         pytest.param("x='eval $x'; eval $x", id="recursive"),
     ],

@@ -26,14 +26,9 @@ printf '%%s' "$record" > "$LOG/$$"
 exit %d
 """
 
-WORDS = (
-    r"""a b.txt -n 'a  b' "a  b" a\ b '' "" $x "$x" ${x} ${y}z "$y" $x$y *.txt ?.txt "*".txt d/* */ [ab].txt [!a]*
-    {a,b} x{1..3} {a,"b c"}d {a,} {a}{b,c} a{1}..b{2} ~ ~/a "~" a#b \# $'a\tb' $'\x41' "\$x" "a\b" '$(pa)' \$x a=b
-    $ "$" {} \; '"' "'" ! $PWD { } ]] do""".replace("a  b", "a␣␣b")
-    .replace("\\ ", "\\␣")
-    .replace("b c", "b␣c")
-    .split()
-)
+WORDS = r"""a b.txt -n 'a␣␣b' "a␣␣b" a\␣b '' "" $x "$x" ${x} ${y}z "$y" $x$y *.txt ?.txt "*".txt d/* */
+    [ab].txt [!a]* {a,b} x{1..3} {a,"b␣c"}d {a,} {a}{b,c} a{1}..b{2} ~ ~/a "~" a#b \# $'a\tb' $'\x41' "\$x"
+    "a\b" '$(pa)' \$x a=b $ "$" {} \; '"' "'" ! $PWD { } ]] do"""
 NESTED_WORDS = [
     *("$(§)", '"$(§)"', "`¶`", '"`¶`"', "${u:-$(§)}", '"${u:-$(§)}"', "${x#$(§)}", "${u:-`¶`}", "<(§)"),
     *("$(echo •)", '"$(echo • •)"', "••", "•\\\n•", "`pa \\`pb\\``"),
@@ -79,7 +74,7 @@ def generate(rng, template="§", depth=0):
         elif mark == "•" and depth < 4 and rng.random() < 0.2:
             mark = generate(rng, rng.choice(NESTED_WORDS), depth + 2)
         elif mark == "•":
-            mark = rng.choice(WORDS).replace("␣", " ")
+            mark = rng.choice(WORDS.split()).replace("␣", " ")
         text += mark
     return text
 
