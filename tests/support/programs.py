@@ -14,7 +14,8 @@ TOOLS = ROOT / ".tools"
 
 def need(name):
     """The path of a program that `make tools` installs."""
-    folders = [TOOLS / "conda/bin", TOOLS / "node/node_modules/.bin", os.environ["PATH"], "/usr/sbin"]
+    installed = (TOOLS / folder for folder in ("bin", "conda/bin", "node/node_modules/.bin"))
+    folders = [*installed, os.environ["PATH"], "/usr/sbin"]
     found = shutil.which(name, path=":".join(map(str, folders)))
     if not found:
         unavailable(f"{name} is not installed; `make tools` installs it")
