@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+import hyperscan
 
 from broker.scrub.forms import forms
 
 # Shorter values would turn up by chance, and scrubbing them would corrupt what they turn up in.
 MIN_VALUE_BYTES = 6
-_MAX_DFA_BYTES = 16_384  # A DFA is fastest, but takes some hundred bytes of table for each one here.
+_INDEXED_BYTES = 32  # Hyperscan finds where a form may start, however long the form is.
 
 
 class _Needles:
@@ -22,9 +22,28 @@ class _Needles:
                 sources.setdefault(form, (value_number, form_number))
         self.patterns = list(sources)
         self.sources = list(sources.values())
-        small = sum(map(len, self.patterns)) <= _MAX_DFA_BYTES
-        kind = Implementation.DFA if small else Implementation.ContiguousNFA
-        self.find = BytesAhoCorasick(self.patterns, MatchKind.LeftmostLongest, kind).find_matches_as_indexes
+        starts = [pattern[:_INDEXED_BYTES] for pattern in self.patterns]
+        self._index = hyperscan.Database()
+        expressions = [b"".join(b"\\x%02x" % byte for byte in start) for start in starts]
+        self._index.compile(expressions, ids=list(range(len(expressions))))
+        self._candidates: list[tuple[int, int]] = []
+
+    def find(self, data: bytes) -> list[tuple[int, int, int]]:
+        """The start, end and pattern number of each occurrence: leftmost first, then longest first."""
+        self._index.scan(data, self._note_candidate)
+        if not self._candidates:
+            return []
+        candidates, self._candidates = self._candidates, []
+        found = []
+        for number, index_end in candidates:
+            pattern = self.patterns[number]
+            start = index_end - min(len(pattern), _INDEXED_BYTES)
+            if data.startswith(pattern, start):
+                found.append((start, start + len(pattern), number))
+        return sorted(found, key=lambda match: (match[0], -match[1]))
+
+    def _note_candidate(self, number: int, _start: int, end: int, _flags: int, _context: object) -> None:
+        self._candidates.append((number, end))
 
     def open_end(self, data: bytes, start: int) -> int:
         """Where the longest ending of `data` begins that more bytes could turn into a value."""
@@ -76,9 +95,11 @@ class Scrubber:
         release = len(data) if last else needles.open_end(data, 0)
         pieces: list[bytes] = []
         position = 0
-        for pattern_number, start, end in needles.find(data):
+        for start, end, pattern_number in needles.find(data):
             if start >= release:
                 break
+            if start < position:
+                continue
             pieces += (data[position:start], self._mask.replacement(pattern_number))
             position = end
             self.count += 1
