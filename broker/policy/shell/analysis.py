@@ -30,19 +30,21 @@ def _analyse(walk: Callable[[Walker], object], home: str, files: FileView) -> An
     except TooComplex as problem:
         walker.doubts.append(str(problem))
     commands, redirects = tuple(dict.fromkeys(walker.commands)), tuple(dict.fromkeys(walker.redirects))
-    if _changes_what_it_uses([redirects, *(command.accesses for command in commands)], disk.listed):
+    if _changes_what_it_uses([redirects, *(command.accesses for command in commands)], disk):
         walker.doubts.append("it uses files that it also puts in place")
     return Analysis(commands, redirects, tuple(dict.fromkeys(walker.doubts)))
 
 
-def _changes_what_it_uses(groups: list[tuple[Access, ...]], globs: bool) -> bool:
-    """Paths are judged as the disk is now. A copied tree may bring symlinks, and a new `-x` is an option."""
+def _changes_what_it_uses(groups: list[tuple[Access, ...]], disk: Disk) -> bool:
+    """Paths are judged as the disk is now. A copied tree may bring symlinks; a glob may see new names."""
     for group in groups:
         writes = [access for access in group if access.capability == "write"]
-        if globs and any(posixpath.basename(write.path).startswith("-") for write in writes):
+        if any(disk.would_match(write.path) for write in writes):
             return True
         trees = tuple(posixpath.normpath(write.path) + "/" for write in writes if write.recursive)
         others = [access for other in groups if other is not group for access in other] if trees else []
-        if any(globs or (posixpath.normpath(access.path) + "/").startswith(trees) for access in others):
+        if any(
+            disk.patterns or (posixpath.normpath(access.path) + "/").startswith(trees) for access in others
+        ):
             return True
     return False

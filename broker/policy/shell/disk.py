@@ -19,7 +19,7 @@ _PLAIN_BRACKETS = re.compile(r"\[[!^]?[\w.-]+\]", re.A)
 class Disk:
     def __init__(self, files: FileView) -> None:
         self.files = files
-        self.listed = False  # some word depends on what a directory holds now
+        self.patterns: set[str] = set()  # what names were matched against, as the disk is now
         self._budget = MAX_ENTRIES
 
     def is_directory(self, path: str) -> bool:
@@ -35,6 +35,7 @@ class Disk:
             if not WILDCARD.search(part):
                 found = [prefix + part for prefix in prefixes]
                 continue
+            self.patterns.add(part)
             found = []
             for prefix in prefixes:
                 if (names := self._entries(prefix, world)) is None:
@@ -51,6 +52,7 @@ class Disk:
 
     def walk(self, root: str, world: World, depth: int) -> list[str] | None:
         """`root` and every path down to `depth` levels beneath it, or None if there are too many."""
+        self.patterns.add("*")
         found = level = [root]
         for _ in range(depth):
             below: list[str] = []
@@ -63,6 +65,14 @@ class Disk:
                 break
             found, level = found + below, below
         return found
+
+    def would_match(self, path: str) -> bool:
+        """Whether creating this path could add a match to a glob that was already expanded."""
+        while self.patterns and path != "/" and not self.files.exists(path):
+            path, name = posixpath.split(path)
+            if any(fnmatchcase(name, pattern) for pattern in self.patterns):
+                return True
+        return False
 
     def repository(self, directory: str) -> str | None:
         directory = self.files.resolve(directory)
@@ -77,7 +87,6 @@ class Disk:
         return self.files.resolve(path) != posixpath.join(self.files.resolve(parent), name)
 
     def _entries(self, directory: str, world: World) -> list[str] | None:
-        self.listed = True
         path = world.locate(directory)
         if path is None or self._budget < 0:
             return None

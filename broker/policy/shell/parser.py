@@ -202,6 +202,8 @@ class _Parser(Scanner):
             elif not command.words and (assignment := self.take(_ASSIGNMENT)):
                 name, value = assignment[1], self.word() or Word("", ())
                 if assignment[2]:
+                    if value.source.startswith("~"):
+                        raise Unparsable("a tilde after +=")
                     self.needs_bash = True
                     value = Word(value.source, (Variable(name, True), *value.parts))
                 command.assignments.append((name, value))

@@ -85,9 +85,14 @@ def _command(call: Call, reading: Reading, genuine: bool, accesses: list[Access]
     if doubt and safety is not Safety.PRINTS_CREDENTIAL:
         safety = Safety.UNKNOWN
     words = tuple(word.text for word in call.words)
-    spellings = dict.fromkeys([(reading.name.partition(" ")[0], *words[1:]), *reading.aliases])
-    aliases = tuple(spelling for spelling in spellings if spelling != words)
-    return Command(words, aliases, safety, tuple(dict.fromkeys(accesses)), doubt)
+    return Command(words, _aliases(words, reading), safety, tuple(dict.fromkeys(accesses)), doubt)
+
+
+def _aliases(words: tuple[str, ...], reading: Reading) -> tuple[tuple[str, ...], ...]:
+    spellings = [(reading.name.partition(" ")[0], *words[1:]), *reading.aliases]
+    if reading.program.runs == "stdin" and reading.wrapped:  # `bash ./deploy.sh` is `./deploy.sh`
+        spellings.append(tuple(word.text for word in reading.wrapped))
+    return tuple(spelling for spelling in dict.fromkeys(spellings) if spelling != words)
 
 
 def _shows_environment(call: Call, reading: Reading) -> bool:

@@ -73,7 +73,13 @@ def test_the_usual_commit_message_is_known_text(project):
 
 
 @pytest.mark.parametrize(
-    "text", ["cp -r traps new; cat new/link/id", "mv traps new; cat */link/id", "touch ./-o; sort *"]
+    "text",
+    [
+        "cp -r traps new; cat new/link/id",
+        "mv traps new; cat */link/id",
+        "touch ./-o; sort *",
+        "mkdir -p x/y; ls x*",
+    ],
 )
 def test_a_path_that_the_text_itself_redirects_is_a_doubt(project, text):
     assert project.analyse(text).doubts

@@ -58,7 +58,7 @@ COMMANDS = [
     ),
     *("for y in a b; do §; pa && break; §; done", "for y in a b; do pa && continue; §; done"),
     *("case • in a|b) §;; *) §;; esac", "{ ¶ <<E\n • `¶`\nE\n}", "{ ¶ <<'E' | ¶\n$(pb)\nE\n}"),
-    *("{ ¶ <<-E; ¶\n\t$(¶)\n\tE\n}", "bash -c 'pa $1; pb a' • •"),
+    *("{ ¶ <<-E; ¶\n\t$(¶)\n\tE\n}", "bash ¶", "bash -c 'pa $1; pb a' • •"),
 ]
 NOISE = [*"'\"`\\\n;|(){}#<> $", "\\\n", "$(", "${", "<<", "&&", " pb "]
 
@@ -144,8 +144,8 @@ def test_whatever_bash_ran_was_seen(project, tmp_path):
             continue
         ran, created = sandbox.run(text)
         assert created <= written, text
-        exact = {command.words for command in analysis.commands}
-        open_ended = {command.words[0] for command in analysis.commands if command.doubt}
+        exact = {words for command in analysis.commands for words in (command.words, *command.aliases)}
+        open_ended = {w[0] for c in analysis.commands if c.doubt for w in (c.words, *c.aliases)}
         for words in ran:
             # New files change what globs match, and each pipe has a descriptor of its own.
             loose = (created and re.search(r"[*?\[]", text)) or any("/dev/fd/" in word for word in words)
