@@ -7,17 +7,25 @@ from botocore.loaders import Loader
 
 from broker.credentials.aws.endpoints import shape
 
+# By how a variable's name ends: the rules call an account `AccountId`, `parsedArn#accountId` and more.
 SAMPLES = {
-    "{Region}": "us-east-1",
-    "{PartitionResult#implicitGlobalRegion}": "us-east-1",
-    "{PartitionResult#dnsSuffix}": "amazonaws.com",
-    "{PartitionResult#dualStackDnsSuffix}": "api.aws",
-    "{AccountId}": "123456789012",
+    "region": ["us-east-1"],
+    "#dnssuffix": ["amazonaws.com"],
+    "#dualstackdnssuffix": ["api.aws"],
+    "accountid": ["123456789012"],
+    "operationtype": ["control", "data"],
 }
+# Older SDKs still use SQS's first names, which the rules no longer have.
+RETIRED = ("queue", "{region}.queue")
 
 
 def fill(template):
-    return re.sub(r"\{[^}]*\}", lambda name: SAMPLES.get(name[0], name[0]), template)
+    """Sample hosts. There are none if some other variable is in it, because a customer names that part."""
+    variable = re.search(r"\{([^}]*)\}", template)
+    if not variable:
+        return [template]
+    samples = next((found for end, found in SAMPLES.items() if variable[1].lower().endswith(end)), [])
+    return [host for sample in samples for host in fill(template.replace(variable[0], sample))]
 
 
 def shapes():
@@ -27,11 +35,10 @@ def shapes():
         operations = loader.load_service_model(service, "service-2")["operations"].values()
         prefixes = {"", *(operation.get("endpoint", {}).get("hostPrefix", "") for operation in operations)}
         for template in set(re.findall(r'"url": "https://([^"/]+)', rules)):
-            hosts = (fill(prefix + template) for prefix in prefixes)
-            # A host with any other variable in it is named by a customer.
-            yield from filter(None, (shape(host) for host in hosts if "{" not in host))
+            for prefix in prefixes:
+                yield from filter(None, map(shape, fill(prefix + template.removeprefix(prefix))))
 
 
 if __name__ == "__main__":
     print("# Written by scripts/aws_endpoints.py from botocore's endpoint rules (Apache-2.0).")
-    print(*sorted(set(shapes())), sep="\n")
+    print(*sorted({*shapes(), *RETIRED}), sep="\n")

@@ -14,7 +14,7 @@ SUFFIX = (
     r"|api\.aws\.ic\.gov|sc2s\.sgov\.gov|api\.aws\.scloud|cloud\.adc-e\.uk|api\.cloud-aws\.adc-e\.uk"
     r"|csp\.hci\.ic\.gov|api\.aws\.hci\.ic\.gov)"
 )
-_HOST = re.compile(rf"(.+?)\.{SUFFIX}")
+_HOST = re.compile(rf"([a-z0-9.-]+?)\.{SUFFIX}")
 _REGION_LABEL = re.compile(rf"(?<![^.]){REGION}(?![^.])")
 _ACCOUNT_LABEL = re.compile(r"^[0-9]{12}(?=\.)")
 # A bucket's owner chooses its name, but AWS alone sees the requests.
