@@ -1,9 +1,10 @@
-"""Making a vault, new or from a backup. These run in the CLI, while no daemon does."""
+"""Making a vault, new or from a backup, or a new audit log. These run in the CLI, and stop the daemon."""
 
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import orjson
@@ -15,10 +16,12 @@ from broker.proxy.authority import new_authority
 from broker.services import AUDIT_KEY, AUTHORITY
 from vault.audit import AuditStore, now_ms
 from vault.backup import Backup
+from vault.database import files_of
 from vault.documents import Documents
-from vault.files import staged
+from vault.errors import VaultError
+from vault.files import move, write_private
 from vault.sealing import new_key
-from vault.slots import KEY_FILE, SlotKey
+from vault.slots import KEY_FILE, KEYRING, SlotKey
 from vault.store import Vault
 
 
@@ -28,52 +31,82 @@ def require_no_vault(home: Home) -> None:
 
 
 def create_vault(home: Home, slot_keys: Sequence[SlotKey]) -> None:
-    with launch.stopped(home):
+    with launch.stopped(home), _workshop(home) as draft:
         require_no_vault(home)
-        with staged(Path(home.vault), overwrite=True) as draft:
-            vault = Vault.create(draft, slot_keys)
-            documents = Documents(vault)
-            documents.start()
-            documents.put(AUTHORITY, new_authority())
-            documents.put(AUDIT_KEY, new_key())
-            _move_in(home, vault, "init")
+        vault = Vault.create(Path(draft.vault), slot_keys)
+        documents = Documents(vault)
+        documents.start()
+        documents.put(AUTHORITY, new_authority())
+        documents.put(AUDIT_KEY, new_key())
+        _start_log(draft, vault, "init")
+        _move_in(home, draft)
 
 
 def restore_vault(home: Home, backup: Backup, key: SlotKey, extra_slots: Sequence[SlotKey]) -> Path | None:
     """Returns the folder that now holds the vault that was there before, if there was one."""
-    home.make_folders()
-    with tempfile.TemporaryDirectory(dir=home.root) as folder:
-        # The whole backup is opened before the running broker or its vault is touched.
-        draft = Path(folder, "vault.db")
-        backup.restore(key, draft)
-        vault = Vault.open(draft)
+    # All is made ready before the running broker or its vault is touched.
+    with _workshop(home) as draft:
+        backup.restore(key, Path(draft.vault))
+        vault = Vault.open(Path(draft.vault))
         vault.unlock(key)
-        known_places = [slot.unverified_parameters() for slot in vault.slots()]
-        moved_key_file = [key] if key.kind == KEY_FILE and key.location not in known_places else []
-        for slot_key in (*moved_key_file, *extra_slots):
+        for slot in vault.slots():
+            if slot.kind == KEYRING:  # Another machine's keyring must not open this vault.
+                vault.remove_slot(slot.id)
+        key_file_in_its_new_place = [key] if key.kind == KEY_FILE else []
+        for slot_key in (*key_file_in_its_new_place, *extra_slots):
             vault.add_slot(slot_key)
+        _start_log(draft, vault, "restore")
         with launch.stopped(home):
-            replaced = _move_in(home, vault, "restore")
-            draft.replace(home.vault)
+            return _move_in(home, draft)
+
+
+def reset_audit_log(home: Home, key: SlotKey) -> Path | None:
+    """Start a new log, whose first record says so. Returns the folder that now holds the old one."""
+    vault = Vault.open(Path(home.vault))
+    vault.unlock(key)
+    with _workshop(home) as draft:
+        _start_log(draft, vault, "audit reset")
+        with launch.stopped(home):
+            replaced = _set_aside(home, files_of(Path(home.audit)))
+            move(Path(draft.audit), Path(home.audit))
     return replaced
 
 
-def _move_in(home: Home, vault: Vault, action: str) -> Path | None:
-    """Clear the place for `vault`, deleting nothing, and start its audit log."""
-    audit_key = Documents(vault).read(AUDIT_KEY)
+@contextmanager
+def _workshop(home: Home) -> Iterator[Home]:
+    home.make_folders()
+    with tempfile.TemporaryDirectory(dir=home.root, prefix=".draft-") as folder:
+        yield Home(folder)
+
+
+def _start_log(draft: Home, vault: Vault, action: str) -> None:
+    audit = AuditStore(Path(draft.audit), Documents(vault).read(AUDIT_KEY), new=True)
     vault.database.close()
-    state = [
-        Path(f"{path}{suffix}")
-        for path in (home.vault, home.audit)
-        for suffix in ("", "-journal", "-wal", "-shm")
-    ]
-    replaced = None
-    if leftovers := [path for path in state if path.exists()]:
-        replaced = Path(tempfile.mkdtemp(dir=home.root, prefix=time.strftime("replaced-%Y%m%d-%H%M%S-")))
-        for path in leftovers:
-            path.rename(replaced / path.name)
-    Path(home.locked_marker).unlink(missing_ok=True)
-    audit = AuditStore(Path(home.audit), audit_key, new=True)
     audit.append([(now_ms(), "admin", None, orjson.dumps({"action": action, "decision": "allow"}).decode())])
+    audit.database.checkpoint()
     audit.database.close()
+
+
+def _move_in(home: Home, draft: Home) -> Path | None:
+    """Swap the draft in, deleting nothing. At every step the home holds the old vault or the new one."""
+    current = Path(home.vault)
+    with suppress(VaultError):
+        Vault.open(current).database.close()  # Undoes a half-written change while its journal is beside it.
+    side_files = [file for file in files_of(current) if file != current]
+    copied = [current] if current.exists() else []
+    replaced = _set_aside(home, [*side_files, *files_of(Path(home.audit))], copied)
+    move(Path(draft.vault), current)
+    move(Path(draft.audit), Path(home.audit))
+    Path(home.locked_marker).unlink(missing_ok=True)
     return replaced
+
+
+def _set_aside(home: Home, moved: Sequence[Path], copied: Sequence[Path] = ()) -> Path | None:
+    if not (moved or copied):
+        return None
+    folder = Path(tempfile.mkdtemp(dir=home.root, prefix=time.strftime("replaced-%Y%m%d-%H%M%S-")))
+    for file in copied:
+        write_private(folder / file.name, file.read_bytes(), overwrite=True)
+    for file in moved:
+        move(file, folder / file.name)
+    return folder

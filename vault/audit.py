@@ -1,12 +1,13 @@
 """Storage of the audit log. It has a file of its own, so that no request waits on a key rotation."""
 
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from vault.chain import BREAK, FLOOR, HEAD, START, Chain, Link, Verdict
 from vault.database import LOG_PRAGMAS, Database
@@ -14,6 +15,9 @@ from vault.schema import audit, audit_anchors
 
 # Milliseconds since 1970, the event, the record that this one follows up, and a JSON object.
 Entry = tuple[int, str, int | None, str]
+
+RESET_HINT = "`fb audit reset` sets it aside and starts a new log"
+_MAX_SEQ = 1 << 62
 
 
 def now_ms() -> int:
@@ -25,8 +29,9 @@ class AuditStore:
 
     def __init__(self, path: Path, key: bytes, *, new: bool = False) -> None:
         self._chain = Chain(key)
-        self.database = Database(path, LOG_PRAGMAS)
+        self.database = Database(path, LOG_PRAGMAS, RESET_HINT)
         self.database.migrate()
+        self._file = path.stat()
         self._insert = self.database.sql(insert(audit))
         move_anchor = update(audit_anchors).values(
             {column: bindparam(column) for column in ("seq", "mac", "tag")}
@@ -36,9 +41,9 @@ class AuditStore:
             if new:
                 self._write_anchors(connection, {FLOOR: START, HEAD: START})
             anchors = self._read_anchors(connection)
-            newest = (
-                connection.execute(select(audit.c.seq).order_by(audit.c.seq.desc()).limit(1)).scalar() or 0
-            )
+            newest = connection.scalar(select(func.max(audit.c.seq))) or 0
+            if not isinstance(newest, int) or newest > _MAX_SEQ:
+                raise self.database.damaged("a record's number is impossible")
             self._floor, self._head = anchors.get(FLOOR, START), anchors.get(HEAD, START)
             if len(anchors) < 2 or newest > self._head.seq:
                 self._record_break(connection, max(newest, self._head.seq, self._floor.seq))
@@ -58,19 +63,26 @@ class AuditStore:
 
     def prune(self, count: int) -> None:
         """Drop the oldest `count` records and raise the floor to match."""
-        last_dropped = select(audit.c.seq, audit.c.mac).where(audit.c.seq >= self._floor.seq + count)
+        # The new floor's number comes from memory. Taken from the rows, it would jump over removed ones.
+        seq = min(self._floor.seq + count, self._head.seq)
         with self.database.transaction(write=True) as connection:
-            row = connection.execute(last_dropped.order_by(audit.c.seq).limit(1)).first()
-            floor = Link(*row) if row else self._head
+            mac = connection.scalar(select(audit.c.mac).where(audit.c.seq == seq))
+            floor = Link(seq, mac if isinstance(mac, bytes) else self._floor.mac)
             connection.execute(delete(audit).where(audit.c.seq <= floor.seq))
             self._write_anchors(connection, {FLOOR: floor, HEAD: self._head})
         self._floor = floor
 
     def verify(self) -> Verdict:
+        # Two things that only a running broker knows: which file it writes to, and how far it has got.
+        path, written = self.database.path, self._head.seq
+        if not (path.exists() and os.path.samestat(path.stat(), self._file)):
+            return Verdict(0, "its file was deleted or replaced")
         with self.database.transaction() as connection:
             anchors = self._read_anchors(connection)
-            rows = connection.execute(select(audit).order_by(audit.c.seq)).yield_per(1000)
-            return self._chain.verify(anchors, rows)
+            if HEAD in anchors and anchors[HEAD].seq < written:
+                return Verdict(0, f"it was set back from record {written} to record {anchors[HEAD].seq}")
+            with connection.execute(select(audit).order_by(audit.c.seq)) as rows:
+                return self._chain.verify(anchors, rows.yield_per(1000))
 
     def _link(self, entries: Sequence[Entry]) -> list[tuple[Any, ...]]:
         seq, mac = self._head

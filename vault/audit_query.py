@@ -35,12 +35,12 @@ def read(database: Database, page: Page) -> list[dict[str, Any]]:
         query = query.where(audit.c.body.contains(page.containing, autoescape=True))
     with database.transaction() as connection:
         found = {
-            seq: {"seq": seq, "at": at, "event": event, **_fields(body)}
+            seq: {"seq": seq, "at": at if isinstance(at, int) else 0, "event": str(event), **_fields(body)}
             for seq, at, event, _about, body, _mac in connection.execute(query)
         }
         follow_ups = select(audit.c.about, audit.c.body).where(audit.c.about.in_(found))
         for about, body in connection.execute(follow_ups.order_by(audit.c.about, audit.c.seq)):
-            found[about].update(_fields(body))
+            found.get(about, {}).update(_fields(body))
     return [found[seq] for seq in sorted(found)]
 
 

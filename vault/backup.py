@@ -49,7 +49,7 @@ class Backup:
         try:
             header = orjson.loads(self._header)
             self._revision = header["revision"]
-            require_known(self._revision, "that backup")
+            require_known(self._revision, "that backup", "use another")
             self._slots = [Slot(**_decode(row)) for row in header["slots"]]
         except (ValueError, TypeError, KeyError, AttributeError):
             raise Damaged("that backup's header is damaged") from None

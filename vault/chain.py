@@ -59,7 +59,8 @@ class Chain:
         for seq, at, event, about, body, mac in rows:
             if seq != last.seq + 1:
                 return Verdict(count, f"record {last.seq + 1} was removed")
-            if not _same(mac, self.mac(last.mac, seq, at, event, about, body)):
+            expected = self.mac(last.mac, seq, at, event, about, body)
+            if not (_is_unambiguous(at, event, about) and _same(mac, expected)):
                 return Verdict(count, f"record {seq} was edited or moved")
             if event == BREAK:
                 return Verdict(count, f"the log was altered, damaged or deleted before record {seq}")
@@ -67,6 +68,12 @@ class Chain:
         if last != anchors[HEAD]:
             return Verdict(count, f"the log should end at record {anchors[HEAD].seq}, but ends at {last.seq}")
         return Verdict(count)
+
+
+def _is_unambiguous(at: object, event: object, about: object) -> bool:
+    # SQLite keeps any type in any column. The text "None" in `about` would have the MAC of a NULL, and
+    # hide its record from every listing.
+    return isinstance(at, int) and isinstance(about, int | None) and " " not in str(event)
 
 
 def _same(stored: object, expected: bytes) -> bool:

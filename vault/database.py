@@ -1,9 +1,10 @@
 """Opening, migrating and transacting. Everything particular to SQLite is in this file."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,20 @@ KEYS_PRAGMAS = ("journal_mode=DELETE", "synchronous=EXTRA", "secure_delete=ON")
 # The log holds no secrets, and is written on every request.
 LOG_PRAGMAS = ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=OFF")
 
+_FIRST_REVISION = "0001"
+# fb's own statements break no constraint, so a row that does was not written by fb.
+_DAMAGE_CODES = (
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_ERROR,
+    sqlite3.SQLITE_CONSTRAINT,
+)
+
 
 class Database:
-    def __init__(self, path: Path, pragmas: tuple[str, ...]) -> None:
+    def __init__(self, path: Path, pragmas: tuple[str, ...], remedy: str = "`fb restore` a backup") -> None:
         self.path = path
+        self._remedy = remedy
         if not path.exists():
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         self._engine = create_engine(URL.create("sqlite", database=str(path)), hide_parameters=True)
@@ -40,6 +51,8 @@ class Database:
                 yield connection
         except DBAPIError as error:
             raise self._explain(error.orig) from None
+        except UnicodeDecodeError:  # The driver's own message quoted a damaged schema.
+            raise self.damaged("its schema is unreadable") from None
 
     @contextmanager
     def driver_transaction(self) -> Iterator[Any]:
@@ -71,7 +84,8 @@ class Database:
         found = self.revision()
         if found == target:
             return
-        require_known(found or target, self.path.name)
+        if found is not None:
+            require_known(found, str(self.path), self._remedy)
         # Alembic takes longer to import than the rest of a start, and is rarely needed.
         from alembic import command
         from alembic.config import Config
@@ -84,20 +98,41 @@ class Database:
             config.attributes["connection"] = connection
             command.upgrade(config, target)
 
+    def checkpoint(self) -> None:
+        """Bring the write-ahead log into the main file. Closing does so too, but hides a failure."""
+        try:
+            with closing(sqlite3.connect(self.path)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
     def close(self) -> None:
         self._engine.dispose()
 
+    def damaged(self, how: str) -> Damaged:
+        return Damaged(f"{self.path} is damaged ({how}); {self._remedy}")
+
     def _explain(self, error: BaseException | None) -> VaultError:
-        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+        if not isinstance(error, sqlite3.Error) or not hasattr(error, "sqlite_errorcode"):
+            return self.damaged("a row is unreadable")  # The driver's message would quote the row.
+        code = error.sqlite_errorcode & 0xFF
         if code == sqlite3.SQLITE_FULL:
             return StorageFailed(f"the disk that holds {self.path} is full; nothing was changed")
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
-            return Damaged(f"{self.path} is damaged ({error})")
+        if code in _DAMAGE_CODES:
+            return self.damaged(str(error).partition("\n")[0])
+        if error.sqlite_errorcode == sqlite3.SQLITE_IOERR_SHMSIZE:
+            return StorageFailed(f"the disk that holds {self.path} is full or failing; nothing was changed")
         return StorageFailed(f"cannot use {self.path} ({error}); nothing was changed")
 
 
-def require_known(revision: str, what: str) -> None:
-    if not (isinstance(revision, str) and len(revision) == len(REVISION) and revision.isdigit()):
-        raise Damaged(f"{what} is damaged: its format number is unreadable")
+def files_of(path: Path) -> list[Path]:
+    """A database's file and the side files that belong with it, as far as they exist."""
+    candidates = (Path(f"{path}{suffix}") for suffix in ("", "-journal", "-wal", "-shm"))
+    return [file for file in candidates if file.exists()]
+
+
+def require_known(revision: object, what: str, remedy: str) -> None:
+    if not (isinstance(revision, str) and re.fullmatch("[0-9]{4}", revision) and revision >= _FIRST_REVISION):
+        raise Damaged(f"{what} is damaged (its format number is unreadable); {remedy}")
     if revision > REVISION:
         raise NewerFormat(f"{what} has format {revision}, newer than this fb's {REVISION}; upgrade fb")

@@ -8,7 +8,6 @@ import orjson
 from sqlalchemy import Connection
 
 from vault import records
-from vault.errors import Damaged
 from vault.keys import Keys
 from vault.records import DOCUMENT, Record
 from vault.store import Vault, now
@@ -36,7 +35,7 @@ class Documents:
         if record is not None:
             return record.value
         if default is None:
-            raise Damaged(f"the vault is damaged: it has no {name} record; `fb restore` a backup")
+            raise records.damaged(DOCUMENT, name, "it is missing")
         return default
 
     def history(self, name: str) -> list[Record]:
@@ -59,7 +58,7 @@ class Documents:
 def _require(connection: Connection, keys: Keys, name: str, version: int) -> Record:
     record = records.read_version(connection, keys, DOCUMENT, name, version)
     if record is None:
-        raise Damaged(f"the vault is damaged: its {name} record was removed; `fb restore` a backup")
+        raise records.damaged(DOCUMENT, name, f"version {version} was removed")
     return record
 
 

@@ -2,32 +2,28 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 
-@contextmanager
-def staged(path: Path, *, overwrite: bool) -> Iterator[Path]:
-    """Yield a private draft, which durably becomes `path` if the block ends well."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    os.close(descriptor)
-    draft = Path(name)
-    try:
-        yield draft
-        _sync(draft)
-        if not overwrite:
-            # Claiming the name first fails if it is taken, on file systems without hard links too.
-            path.touch(0o600, exist_ok=False)
-        draft.replace(path)
-        _sync(path.parent)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def write_private(path: Path, content: bytes, *, overwrite: bool) -> None:
-    with staged(path, overwrite=overwrite) as draft:
-        draft.write_bytes(content)
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".fb-") as folder:
+            draft = Path(folder, "draft")
+            draft.touch(0o600)
+            draft.write_bytes(content)
+            if not overwrite:
+                # Claiming the name first fails if it is taken, on file systems without hard links too.
+                path.touch(0o600, exist_ok=False)
+            move(draft, path)
+    except OSError as error:  # It names the draft, or no file at all.
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename, so that after a power cut too `target` is either what it was or all of `source`."""
+    _sync(source)
+    source.replace(target)
+    _sync(target.parent)
 
 
 def _sync(path: Path) -> None:

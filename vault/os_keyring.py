@@ -60,6 +60,6 @@ def forget(location: dict[str, str]) -> None:
 
 
 def _load(location: dict[str, str]) -> KeyringBackend:
-    if location["backend"] not in _REAL_BACKENDS:
+    if location.get("backend") not in _REAL_BACKENDS:
         raise NotFound("no OS keyring that encrypts is available")
     return load_keyring(location["backend"])

@@ -13,6 +13,8 @@ from vault.schema import records as table
 
 SECRET = "secret"
 DOCUMENT = "document"
+# One empty record a secret, under its newest version's number, so that deleting that version shows.
+NEWEST = "newest"
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,20 +28,23 @@ class Record:
     value: bytes = field(repr=False)
 
 
+def damaged(space: str, name: str, how: str) -> Damaged:
+    if space in (SECRET, NEWEST):
+        return Damaged(f"the secret {name} cannot be read: {how}; `fb secret rm {name}` and set it again")
+    return Damaged(f"the vault's {name} record cannot be read: {how}; `fb restore` a backup")
+
+
 def open_row(keys: Keys, row: Sequence[Any]) -> Record:
     space, name, version, kind, binding, created, _key_number, sealed = row
     try:
         value = sealing.unseal(keys.data, sealed, ("record", *row[:-1]))
     except sealing.Unauthentic:
-        remedy = f"`fb secret rm {name}` and set it again" if space == SECRET else "`fb restore` a backup"
-        raise Damaged(
-            f"version {version} of the {space} {name} is damaged or was altered; {remedy}"
-        ) from None
+        raise damaged(space, name, f"version {version} is damaged or was altered") from None
     return Record(space, name, version, kind, binding, created, value)
 
 
 def add(connection: Connection, keys: Keys, record: Record) -> None:
-    connection.execute(insert(table), _seal(keys, record))
+    connection.execute(insert(table), seal_row(keys, record))
 
 
 def reseal(connection: Connection, keys: Keys, changed: Sequence[Record]) -> None:
@@ -48,7 +53,7 @@ def reseal(connection: Connection, keys: Keys, changed: Sequence[Record]) -> Non
         table.c.name == bindparam("of_name"),
         table.c.version == bindparam("of_version"),
     )
-    rows = [_seal(keys, record) for record in changed]
+    rows = [seal_row(keys, record) for record in changed]
     for row in rows:
         row.update({f"of_{column}": row.pop(column) for column in ("space", "name", "version")})
     connection.execute(statement, rows)
@@ -85,7 +90,7 @@ def _named(space: str, name: str) -> ColumnElement[bool]:
     return (table.c.space == space) & (table.c.name == name)
 
 
-def _seal(keys: Keys, record: Record) -> dict[str, Any]:
+def seal_row(keys: Keys, record: Record) -> dict[str, Any]:
     columns = (
         record.space,
         record.name,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection, func, select, tuple_
+from sqlalchemy import Connection, delete, func, insert, select
 
 from vault import records, slots
 from vault.keys import Keys, read_slots, write_keys, write_slots
@@ -16,12 +16,13 @@ def move(connection: Connection, old: Keys, new: Keys, progress: Callable[[int, 
     write_keys(connection, new)
 
     total = connection.scalar(select(func.count()).select_from(table)) or 0
-    done = 0
-    query = first_batch = select(table).order_by(*table.primary_key).limit(_BATCH)
-    while batch := [records.open_row(old, row) for row in connection.execute(query)]:
-        records.reseal(connection, new, batch)
-        done += len(batch)
-        progress(done, total)
-        last = batch[-1]
-        query = first_batch.where(tuple_(*table.primary_key) > (last.space, last.name, last.version))
-    return done
+    resealed = []
+    for batch in connection.execute(select(table)).partitions(_BATCH):
+        resealed += [records.seal_row(new, records.open_row(old, row)) for row in batch]
+        progress(len(resealed), total)
+    # Not in place: SQLite leaves copies of rows that it has moved in the gaps of its pages. Emptying the
+    # table zeroes every page.
+    connection.execute(delete(table))
+    if resealed:
+        connection.execute(insert(table), resealed)
+    return len(resealed)

@@ -1,6 +1,8 @@
 """Named secrets and their versions."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -8,7 +10,7 @@ from vault import records
 from vault.errors import BadInput, Damaged, NotFound
 from vault.keys import Keys
 from vault.limits import MAX_VALUE_BYTES
-from vault.records import SECRET, Record
+from vault.records import NEWEST, SECRET, Record
 from vault.store import Vault, now
 
 
@@ -24,11 +26,13 @@ class Secrets:
         """The newest version of each. A damaged one does not hide the rest, nor expose an older one."""
         found: dict[str, Record | Damaged] = {}
         with self._vault.transaction() as (connection, keys):
-            for row in records.newest_rows(connection, SECRET):
+            rows = {str(row[1]): row for row in records.newest_rows(connection, SECRET)}
+            marks = {str(row[1]): row for row in records.newest_rows(connection, NEWEST)}
+            for name in rows | marks:
                 try:
-                    found[row[1]] = records.open_row(keys, row)
+                    found[name] = _open_newest(keys, name, rows.get(name), marks.get(name))
                 except Damaged as damage:
-                    found[str(row[1])] = damage
+                    found[name] = damage
         return found
 
     def history(self, name: str) -> list[Record]:
@@ -49,6 +53,8 @@ class Secrets:
                 _rebind(connection, keys, name, binding)
             record = Record(SECRET, name, newest.version + 1 if newest else 1, kind, binding, now(), value)
             records.add(connection, keys, record)
+            records.remove(connection, NEWEST, name)
+            records.add(connection, keys, replace(record, space=NEWEST, binding="{}", value=b""))
         return record
 
     def bind(self, name: str, binding: str) -> Record:
@@ -57,8 +63,16 @@ class Secrets:
 
     def remove(self, name: str) -> None:
         with self._vault.transaction(write=True) as (connection, _):
-            if not records.remove(connection, SECRET, name):
+            if not sum(records.remove(connection, space, name) for space in (SECRET, NEWEST)):
                 raise unknown(name)
+
+
+def _open_newest(keys: Keys, name: str, row: Sequence[Any] | None, mark: Sequence[Any] | None) -> Record:
+    if row and mark:
+        record = records.open_row(keys, row)
+        if record.version == records.open_row(keys, mark).version:
+            return record
+    raise records.damaged(SECRET, name, "one of its records was removed")
 
 
 def _versions(connection: Connection, keys: Keys, name: str) -> list[Record]:
@@ -69,7 +83,7 @@ def _versions(connection: Connection, keys: Keys, name: str) -> list[Record]:
 
 
 def _rebind(connection: Connection, keys: Keys, name: str, binding: str) -> Record:
-    # Every version, or deleting the newest row would bring back an older, wider binding.
+    # Every version, so that no row in the file carries an older, wider binding.
     rebound = [replace(record, binding=binding) for record in _versions(connection, keys, name)]
     records.reseal(connection, keys, rebound)
     return rebound[-1]

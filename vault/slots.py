@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from vault import sealing
-from vault.errors import BadInput, Damaged, WrongKey
+from vault.errors import BadInput, Damaged, VaultError, WrongKey
 from vault.limits import MIN_PASSPHRASE
 from vault.sealing import KEY_BYTES, Identity, Recipient, Unauthentic
 
@@ -59,14 +59,21 @@ class Slot:
             raise self.damaged() from None
 
     def damaged(self) -> Damaged:
-        return Damaged(f"key slot {self.id} is damaged; remove it with `fb key slots rm {self.id}`")
+        return Damaged(
+            f"key slot {self.id} is damaged or was planted; `fb key slots rm {self.id}` with another key, "
+            "or `fb restore` a backup"
+        )
+
+
+def require_long_enough(passphrase: SlotKey) -> None:
+    if len(passphrase.material.decode(errors="replace")) < MIN_PASSPHRASE:
+        raise BadInput(f"a passphrase needs at least {MIN_PASSPHRASE} characters")
 
 
 def new_slot(key: SlotKey, root: bytes, now: int) -> Slot:
     parameters: dict[str, Any] = dict(key.location)
     if key.kind == PASSPHRASE:
-        if len(key.material) < MIN_PASSPHRASE:
-            raise BadInput(f"a passphrase needs at least {MIN_PASSPHRASE} characters")
+        require_long_enough(key)
         parameters = {"salt": os.urandom(16).hex(), **_ARGON2}
     slot = Slot(secrets.token_hex(4), key.kind, orjson.dumps(parameters).decode(), now, b"", b"")
     return _wrap(slot, _identity(slot, key).recipient, root)
@@ -76,23 +83,48 @@ def open_root(slots: Iterable[Slot], key: SlotKey) -> bytes:
     candidates = [slot for slot in slots if slot.kind == key.kind]
     if not candidates:
         raise WrongKey(f"this vault has no {key.kind} slot")
-    for slot in candidates:
-        try:
-            return _identity(slot, key).unwrap(slot.wrapped_root, slot.context)
-        except Unauthentic:
-            continue
-    raise WrongKey(
+    failure: VaultError = WrongKey(
         "wrong passphrase" if key.kind == PASSPHRASE else f"that {key.kind} does not open this vault"
     )
+    for slot in candidates:
+        try:
+            if root := _unwrap(slot, key):
+                return root
+        except Damaged as damage:
+            failure = damage  # A whole slot may still follow.
+    raise failure
+
+
+def supersedes(key: SlotKey, slot: Slot) -> bool:
+    return slot.kind == key.kind and (key.kind == PASSPHRASE or _unwrap(slot, key) is not None)
+
+
+def is_vouched(slot: Slot, root: bytes) -> bool:
+    """Whether a holder of `root` made this slot, as it stands."""
+    return _recipient(slot, root) is not None
 
 
 def rewrap(slot: Slot, old_root: bytes, new_root: bytes) -> Slot:
     """Give a slot the new root key. One that the old root key never vouched for gets nothing."""
+    recipient = _recipient(slot, old_root)
+    if recipient is None:
+        raise slot.damaged()
+    return _wrap(slot, recipient, new_root)
+
+
+def _recipient(slot: Slot, root: bytes) -> Recipient | None:
     try:
-        recipient = sealing.unseal(old_root, slot.recipient, slot.context)
+        keys = sealing.unseal(root, slot.recipient, slot.context)
     except Unauthentic:
-        raise slot.damaged() from None
-    return _wrap(slot, Recipient(recipient[:KEY_BYTES], recipient[KEY_BYTES:]), new_root)
+        return None
+    return Recipient(keys[:KEY_BYTES], keys[KEY_BYTES:])
+
+
+def _unwrap(slot: Slot, key: SlotKey) -> bytes | None:
+    try:
+        return _identity(slot, key).unwrap(slot.wrapped_root, slot.context)
+    except Unauthentic:
+        return None
 
 
 def _wrap(slot: Slot, recipient: Recipient, root: bytes) -> Slot:

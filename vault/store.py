@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from vault import rotation, slots
 from vault.database import KEYS_PRAGMAS, Database
-from vault.errors import BadInput, Damaged, Locked, NotFound, WrongKey
+from vault.errors import BadInput, Locked, NotFound, WrongKey
 from vault.keys import Keys, read_keys, read_slots, write_keys, write_slots
 from vault.slots import KEY_FILE, PASSPHRASE, Slot, SlotKey
 
@@ -49,7 +49,7 @@ class Vault:
             raise NotFound(f"there is no vault in {path.parent}; run `fb init`")
         database = Database(path, KEYS_PRAGMAS)
         if database.revision() is None:
-            raise Damaged(f"{path} is damaged: it holds no vault; restore a backup with `fb restore`")
+            raise database.damaged("it holds no vault")
         database.migrate()
         return cls(database)
 
@@ -85,20 +85,20 @@ class Vault:
             return read_slots(connection)
 
     def add_slot(self, key: SlotKey) -> Slot:
-        """A vault has one passphrase, so a new one replaces the old."""
+        """A new passphrase replaces the old one, and a key that has moved replaces its earlier slot."""
         with self.transaction(write=True) as (connection, keys):
             added = slots.new_slot(key, keys.root, now())
-            kept = [slot for slot in read_slots(connection) if not slot.kind == key.kind == PASSPHRASE]
+            kept = [slot for slot in read_slots(connection) if not slots.supersedes(key, slot)]
             write_slots(connection, [*kept, added])
         return added
 
     def remove_slot(self, slot_id: str) -> Slot:
-        with self.transaction(write=True) as (connection, _):
+        with self.transaction(write=True) as (connection, keys):
             kept = {slot.id: slot for slot in read_slots(connection)}
             removed = kept.pop(slot_id, None)
             if removed is None:
                 raise NotFound(f"there is no key slot {slot_id}; `fb key slots` lists them")
-            if not any(slot.kind in PROOF_KINDS for slot in kept.values()):
+            if not any(one.kind in PROOF_KINDS and slots.is_vouched(one, keys.root) for one in kept.values()):
                 raise BadInput("that is the last slot that proves the admin; add another first")
             write_slots(connection, list(kept.values()))
         return removed

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -12,6 +13,7 @@ from broker.admin.proof import OfferedKey, TheBroker
 from broker.core import Broker
 from broker.log import explain
 from vault import backup
+from vault.errors import Damaged
 from vault.slots import PASSPHRASE, Slot
 
 reading = APIRouter(prefix="/keys")
@@ -21,8 +23,13 @@ _PROGRESS_SECONDS = 0.1
 
 
 def _describe(slot: Slot) -> dict[str, Any]:
-    location = {} if slot.kind == PASSPHRASE else slot.unverified_parameters()
-    return {"id": slot.id, "kind": slot.kind, "created": slot.created, "location": location}
+    """Even a damaged slot is listed, so that it can be found and removed."""
+    location: dict[str, str] = {}
+    if slot.kind != PASSPHRASE:
+        with suppress(Damaged):
+            location = {name: str(item) for name, item in slot.unverified_parameters().items()}
+    created = slot.created if isinstance(slot.created, int) else 0
+    return {"id": str(slot.id), "kind": str(slot.kind), "created": created, "location": location}
 
 
 @reading.get("")

@@ -1,6 +1,7 @@
 """fb audit"""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -9,9 +10,11 @@ from typing import Annotated, Any
 import typer
 
 from broker.errors import BrokerError
+from broker.home import Home
+from broker.launch import require_vault
 from cli import output
-from cli.admin import Admin
-from cli.output import AsJson
+from cli.admin import Admin, admin_key
+from cli.output import AsJson, Yes
 
 app = typer.Typer(name="audit", help="Who used which secret, where, and how it went.", no_args_is_help=True)
 
@@ -66,9 +69,28 @@ def verify(as_json: AsJson = False) -> None:
     if as_json:
         output.print_json({"ok": not verdict["problem"], **verdict})
     if verdict["problem"]:
-        raise BrokerError(f"the audit log does not verify: {verdict['problem']}")
+        raise BrokerError(
+            f"the audit log does not verify: {verdict['problem']}; once you know why, run `fb audit reset`"
+        )
     if not as_json:
         output.say(f"The audit log is whole: {output.counted(verdict['records'], 'record')}.")
+
+
+@app.command()
+def reset(context: typer.Context, yes: Yes = False) -> None:
+    """Set a damaged or altered log aside and start a new one. The broker restarts."""
+    from broker import provisioning
+
+    home = Home.from_environment()
+    require_vault(home)
+    output.confirm("Set the audit log aside and start a new one?", yes)
+    key = admin_key(context)
+    replaced = provisioning.reset_audit_log(home, key)
+    output.say("Started a new audit log.")
+    if replaced:
+        output.say(f"The earlier one is in {replaced}.")
+    if not os.path.exists(home.locked_marker):
+        Admin().prove(key)  # A vault that cannot open by itself would be left locked.
 
 
 def _newest(admin: Admin, limit: int, search: str | None) -> list[Record]:

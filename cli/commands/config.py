@@ -46,10 +46,10 @@ def set_setting(
 ) -> None:
     """Change a setting, at once."""
     if value == "-":
-        value = sys.stdin.read().strip()
+        value = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").strip()
     elif key == "upstream-ca" and value:
         # The certificates go into the vault: a path would let whoever can write that file choose the roots.
-        value = Path(value).read_text(errors="replace") or "an empty file"
+        value = Path(value).read_text("utf-8-sig", errors="replace") or "an empty file"
     Admin.proven(context).post("/config", {"key": key, "value": value})
     output.say(f"Set {key}.")
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -94,7 +95,11 @@ def add(
     if (kind == KEYRING) == bool(file):
         raise BrokerError("write `fb key slots add key-file FILE` or `fb key slots add keyring`")
     admin = Admin.proven(context)
-    slot = admin.post("/keys/slots", offered(key_file.create(file) if file else os_keyring.create()))
+    key = key_file.create(file) if file else os_keyring.create()
+    with ExitStack() as on_failure:
+        on_failure.callback(file.unlink if file else lambda: os_keyring.forget(key.location))
+        slot = admin.post("/keys/slots", offered(key))
+        on_failure.pop_all()
     output.say(f"Added the {kind} slot {slot['id']}.")
 
 

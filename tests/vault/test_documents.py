@@ -1,0 +1,36 @@
+import pytest
+
+from vault.documents import Documents
+from vault.errors import Damaged
+
+
+@pytest.fixture
+def documents(vault):
+    documents = Documents(vault)
+    for text in (b"loose", b"strict"):
+        documents.put("rules", text, keep_history=True)
+        documents.put("config", text)
+    return documents
+
+
+def test_history_is_kept_only_when_asked(documents):
+    assert [one.value for one in documents.history("rules")] == [b"loose", b"strict"]
+    assert [one.value for one in documents.history("config")] == [b"strict"]
+    assert documents.read("never written", default=b"default") == b"default"
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "DELETE FROM records WHERE name = 'rules' AND version = 2",
+        "DELETE FROM records WHERE name = 'rules'",
+        "DELETE FROM records WHERE name = 'index'",
+        "DELETE FROM records",
+        "UPDATE records SET sealed = (SELECT sealed FROM records WHERE name = 'config') WHERE name = 'rules'",
+        "UPDATE OR REPLACE records SET version = 2 WHERE name = 'rules' AND version = 1",
+    ],
+)
+def test_tampering_brings_back_neither_older_rules_nor_the_default(documents, sql, statement):
+    sql(statement)
+    with pytest.raises(Damaged, match="fb restore"):
+        documents.read("rules", default=b"default")
