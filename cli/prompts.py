@@ -1,6 +1,9 @@
 """Asking a person for something secret, on their terminal and never from the environment."""
 
 import os
+import re
+import select
+import signal
 import sys
 import termios
 import tty
@@ -8,21 +11,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from broker.errors import BrokerError, Refusal
-from vault.limits import MAX_VALUE_BYTES, MIN_PASSPHRASE
-from vault.slots import SlotKey
+from vault.limits import MAX_VALUE_BYTES
+from vault.slots import SlotKey, require_long_enough
 
 _ERASE, _KILL_LINE, _END_OF_INPUT = (0x7F, 0x08), 0x15, 0x04
-_PASTE_GAP_TENTHS = 1
+# Text that follows Enter at once is part of a paste, which may then stall for longer on a slow link.
+_AFTER_ENTER_SECONDS, _PASTE_STALL_SECONDS = 0.1, 0.7
 
 
 def passphrase(prompt: str = "Passphrase: ") -> SlotKey:
-    return SlotKey.from_passphrase(os.fsdecode(_ask_hidden(prompt, whole_paste=False)))
+    return SlotKey.from_passphrase(os.fsdecode(_ask_hidden(prompt).removesuffix(b"\n")))
 
 
 def new_passphrase() -> SlotKey:
     first = passphrase("New passphrase: ")
-    if len(first.material) < MIN_PASSPHRASE:
-        raise BrokerError(f"a passphrase needs at least {MIN_PASSPHRASE} characters")
+    require_long_enough(first)
     if passphrase("Once more: ") != first:
         raise BrokerError("the two passphrases differ; nothing was changed")
     return first
@@ -30,7 +33,7 @@ def new_passphrase() -> SlotKey:
 
 def value(name: str) -> bytes:
     if sys.stdin.isatty():
-        typed = _ask_hidden(f"Value of {name} (hidden): ", whole_paste=True)
+        typed = _ask_hidden(f"Value of {name} (hidden): ")
     else:
         typed = sys.stdin.buffer.read(MAX_VALUE_BYTES + 1)
     if len(typed) > MAX_VALUE_BYTES:
@@ -38,28 +41,34 @@ def value(name: str) -> bytes:
     return typed
 
 
-def _ask_hidden(prompt: str, whole_paste: bool) -> bytes:
+def _ask_hidden(prompt: str) -> bytes:
+    """A typed line, or all the lines of a paste."""
     # getpass would cut a long line at the terminal's 4,095 bytes, and leave the other lines of a pasted
     # key for the shell to run.
     with _hidden_terminal() as terminal:
-        os.write(terminal, prompt.encode())
-        typed = bytearray()
-        while (key := os.read(terminal, 1)) and key != b"\n" and key[0] != _END_OF_INPUT:
-            if key[0] in _ERASE:
-                typed = bytearray(os.fsencode(os.fsdecode(bytes(typed))[:-1]))
-            elif key[0] == _KILL_LINE:
-                typed.clear()
-            else:
-                typed += key
-        rest = _rest_of_paste(terminal) if whole_paste else b""
-        return bytes(typed + b"\n" + rest if rest else typed)
+        os.write(terminal, os.fsencode(prompt))
+        typed = _edited_line(terminal) + _rest_of_paste(terminal)
+    return re.sub(rb"\r\n?", b"\n", typed)
+
+
+def _edited_line(terminal: int) -> bytes:
+    typed = bytearray()
+    while not typed.endswith((b"\r", b"\n")) and (key := os.read(terminal, 1)) and key[0] != _END_OF_INPUT:
+        if key[0] in _ERASE:
+            typed = bytearray(os.fsencode(os.fsdecode(bytes(typed))[:-1]))
+        elif key[0] == _KILL_LINE:
+            typed.clear()
+        else:
+            typed += key
+    return bytes(typed)
 
 
 def _rest_of_paste(terminal: int) -> bytes:
-    mode = termios.tcgetattr(terminal)
-    mode[tty.CC][termios.VMIN], mode[tty.CC][termios.VTIME] = 0, _PASTE_GAP_TENTHS
-    termios.tcsetattr(terminal, termios.TCSANOW, mode)
-    return b"".join(iter(lambda: os.read(terminal, 65536), b""))
+    rest, patience = bytearray(), _AFTER_ENTER_SECONDS
+    while select.select([terminal], [], [], patience)[0] and (chunk := os.read(terminal, 65536)):
+        rest += chunk
+        patience = _PASTE_STALL_SECONDS
+    return bytes(rest)
 
 
 @contextmanager
@@ -73,11 +82,15 @@ def _hidden_terminal() -> Iterator[int]:
     before = termios.tcgetattr(terminal)
     hidden = termios.tcgetattr(terminal)
     hidden[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON)
+    hidden[tty.IFLAG] &= ~termios.ICRNL  # It would turn each pasted CRLF into two line breaks.
     hidden[tty.CC][termios.VMIN], hidden[tty.CC][termios.VTIME] = 1, 0
     termios.tcsetattr(terminal, termios.TCSADRAIN, hidden)
+    # After Ctrl-Z and `fg`, the shell would hand the terminal back with echo on.
+    on_suspend = signal.signal(signal.SIGTSTP, signal.SIG_IGN)
     try:
         yield terminal
     finally:
+        signal.signal(signal.SIGTSTP, on_suspend)
         termios.tcsetattr(terminal, termios.TCSADRAIN, before)
         os.write(terminal, b"\n")
         os.close(terminal)
