@@ -3,7 +3,6 @@
 import os
 import re
 import select
-import signal
 import sys
 import termios
 import tty
@@ -14,7 +13,7 @@ from broker.errors import BrokerError, Refusal
 from vault.limits import MAX_VALUE_BYTES
 from vault.slots import SlotKey, require_long_enough
 
-_ERASE, _KILL_LINE, _END_OF_INPUT = (0x7F, 0x08), 0x15, 0x04
+_ERASE, _KILL_LINE, _END_OF_INPUT, _SUSPEND = (0x7F, 0x08), 0x15, 0x04, 0x1A
 # Text that follows Enter at once is part of a paste, which may then stall for longer on a slow link.
 _AFTER_ENTER_SECONDS, _PASTE_STALL_SECONDS = 0.1, 0.7
 
@@ -58,7 +57,7 @@ def _edited_line(terminal: int) -> bytes:
             typed = bytearray(os.fsencode(os.fsdecode(bytes(typed))[:-1]))
         elif key[0] == _KILL_LINE:
             typed.clear()
-        else:
+        elif key[0] != _SUSPEND:
             typed += key
     return bytes(typed)
 
@@ -84,13 +83,12 @@ def _hidden_terminal() -> Iterator[int]:
     hidden[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON)
     hidden[tty.IFLAG] &= ~termios.ICRNL  # It would turn each pasted CRLF into two line breaks.
     hidden[tty.CC][termios.VMIN], hidden[tty.CC][termios.VTIME] = 1, 0
+    # No Ctrl-Z: after `fg`, the shell would hand the terminal back with echo on.
+    hidden[tty.CC][termios.VSUSP] = bytes([os.fpathconf(terminal, "PC_VDISABLE")])
     termios.tcsetattr(terminal, termios.TCSADRAIN, hidden)
-    # After Ctrl-Z and `fg`, the shell would hand the terminal back with echo on.
-    on_suspend = signal.signal(signal.SIGTSTP, signal.SIG_IGN)
     try:
         yield terminal
     finally:
-        signal.signal(signal.SIGTSTP, on_suspend)
         termios.tcsetattr(terminal, termios.TCSADRAIN, before)
         os.write(terminal, b"\n")
         os.close(terminal)

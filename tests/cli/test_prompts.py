@@ -34,6 +34,7 @@ def answer(child, tmp_path):
         pytest.param("token\r\n", "token\n", id="pasted with CRLF"),
         pytest.param("token\x04", "token", id="Ctrl-D"),
         pytest.param("junk\x15toké\x7fen\r", "token\n", id="edited"),
+        pytest.param("to\x1aken\r", "token\n", id="Ctrl-Z"),
         pytest.param("x" * 20_000 + "\r", "x" * 20_000 + "\n", id="longer than a terminal's line"),
         pytest.param(PEM.replace("\n", "\r") * 200, PEM * 200, id="many lines"),
         pytest.param(PEM.replace("\n", "\r\n"), PEM, id="many lines with CRLF"),
