@@ -1,7 +1,7 @@
 """The current version of every secret, in memory, so that no request waits on the database."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from broker.binding import Secret
@@ -10,11 +10,14 @@ from vault.errors import Damaged
 from vault.records import Record
 from vault.secrets import unknown
 
+_RECOGNISABLE_BYTES = 16
+
 
 class Catalog:
     def __init__(self, records: Mapping[str, Record | Damaged]) -> None:
         self._secrets: dict[str, Secret] = {}
         self._unreadable: dict[str, str] = {}
+        self._long_values: dict[str, str] = {}
         self._by_program: defaultdict[str, set[str]] = defaultdict(set)
         for name, record in records.items():
             try:
@@ -40,6 +43,10 @@ class Catalog:
     def used_by(self, program: str) -> list[Secret]:
         return [self._secrets[name] for name in sorted(self._by_program.get(program, ()))]
 
+    def recognisable_values(self) -> Iterable[str]:
+        """For redaction. Short ones are left out, or a redacted guess would confirm a weak password."""
+        return self._long_values.values()
+
     def describe(self, name: str) -> dict[str, Any]:
         if name in self._unreadable:
             return {"name": name, "problem": self._unreadable[name]}
@@ -48,10 +55,13 @@ class Catalog:
     def put(self, name: str, secret: Secret | None) -> None:
         """None removes it."""
         self._unreadable.pop(name, None)
+        self._long_values.pop(name, None)
         if old := self._secrets.pop(name, None):
             for program in old.binding.used_by:
                 self._by_program[program].discard(name)
         if secret:
             self._secrets[name] = secret
+            if len(secret.value) >= _RECOGNISABLE_BYTES:
+                self._long_values[name] = secret.value.decode(errors="replace")
             for program in secret.binding.used_by:
                 self._by_program[program].add(name)

@@ -1,5 +1,6 @@
 """The settings of `fb config`. They are sealed in the vault, and the broker takes them from nowhere else."""
 
+import posixpath
 import re
 import ssl
 from collections.abc import Callable, Mapping
@@ -11,7 +12,8 @@ from broker.errors import BrokerError
 from broker.hosts import Origin, is_loopback, parse_authority
 from broker.roots import certificates_in
 
-DEFAULT_AUDIT_RECORDS = 2_000_000
+# Most clients give up on a silent request after 60 seconds.
+_DEFAULTS = {"audit-records": "2000000", "approval-wait": "45"}
 _MIN_AUDIT_RECORDS = 1000
 _HOST = r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]*)"
 _CONNECT_TO = re.compile(rf"{_HOST}:([0-9]{{0,5}}):{_HOST}:([0-9]{{0,5}})")
@@ -71,6 +73,18 @@ def _redirects(text: str) -> tuple[Redirect, ...]:
     return tuple(redirects)
 
 
+def _seconds(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,4}", text):
+        raise BrokerError("approval-wait needs a whole number of seconds, below 10000")
+    return int(text)
+
+
+def _folder(text: str) -> str:
+    if not text.startswith("/") or "\0" in text:
+        raise BrokerError("user-home needs an absolute path")
+    return posixpath.normpath(text)
+
+
 def _record_count(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,12}", text) or int(text) < _MIN_AUDIT_RECORDS:
         raise BrokerError(f"audit-records needs a whole number of at least {_MIN_AUDIT_RECORDS}")
@@ -83,15 +97,19 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "upstream-no-proxy": _domains,
     "connect-to": _redirects,
     "audit-records": _record_count,
+    "approval-wait": _seconds,
+    "user-home": _folder,
 }
 
 
 class Config:
     def __init__(self, stored: Mapping[str, str]) -> None:
-        parsed = {key: _parser(key)(text) for key, text in stored.items()}
+        parsed = {key: _parser(key)(text) for key, text in {**_DEFAULTS, **stored}.items()}
         self.upstream_ca: str = parsed.get("upstream-ca", "")
         self.proxy: CompanyProxy | None = parsed.get("upstream-proxy")
-        self.audit_records: int = parsed.get("audit-records", DEFAULT_AUDIT_RECORDS)
+        self.audit_records: int = parsed["audit-records"]
+        self.approval_wait: int = parsed["approval-wait"]
+        self.user_home: str | None = parsed.get("user-home")
         self._no_proxy: tuple[str, ...] = parsed.get("upstream-no-proxy", ())
         self._redirects: tuple[Redirect, ...] = parsed.get("connect-to", ())
         # Of a PEM file only the certificates are kept: people keep private keys in such files too.
@@ -103,7 +121,7 @@ class Config:
         return Config({name: value for name, value in {**self.stored, key: text}.items() if value})
 
     def describe(self) -> dict[str, str]:
-        shown = dict.fromkeys(_PARSERS, "") | self.stored | {"audit-records": str(self.audit_records)}
+        shown = dict.fromkeys(_PARSERS, "") | _DEFAULTS | self.stored
         if self.proxy:
             login = "***@" if self.proxy.login else ""
             shown["upstream-proxy"] = f"{self.proxy.origin.scheme}://{login}{self.proxy.origin.authority}"

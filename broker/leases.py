@@ -1,15 +1,17 @@
 """Secrets lent to one process and its children, until that process exits."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from broker.binding import Secret
 from broker.channel import Accepted
 from broker.credentials.loan import Loan
 from broker.errors import Refusal
 from broker.hosts import Origin
+from broker.permissions.callers import Caller
+from broker.policy.actions import Action
 from broker.processes import watch_exit
 from broker.scrub.scrubber import Mask
 
@@ -30,11 +32,16 @@ class Route(NamedTuple):
 @dataclass(eq=False)
 class Lease:
     pid: int
-    who: dict[str, Any]  # goes into each of its audit records
+    caller: Caller
     loans: dict[str, Loan]
     token: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
-    connections: set[Accepted] = field(default_factory=set)
+    # Each with what it is doing right now, so that a new deny can end it.
+    connections: dict[Accepted, Sequence[Action]] = field(default_factory=dict)
     _routes: dict[Origin, Route] = field(default_factory=dict)
+
+    @property
+    def program(self) -> str:
+        return str(self.caller.who["program"])
 
     def route(self, origin: Origin) -> Route:
         route = self._routes.get(origin)

@@ -3,6 +3,7 @@
 import os
 import secrets
 from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from broker import child_environment
 from broker.binding import Secret
@@ -12,27 +13,51 @@ from broker.credentials.kinds import kind_named
 from broker.credentials.loan import Loan
 from broker.errors import BrokerError
 from broker.leases import Lease
+from broker.permissions.callers import Caller
+from broker.policy.actions import Action
 from broker.processes import Peer
 from broker.services import Services
 
 _MAX_LISTED = 20
 
 
-async def lend(
-    services: Services, peer: Peer, names: Sequence[str], command: Sequence[str], inherited: Mapping[str, str]
-) -> Variables:
-    # Arguments can hold anything, so only the program's name is ever recorded.
-    program = os.path.basename(command[0])[:255]
-    who = {"lease": secrets.token_hex(4), "program": program, "pid": peer.pid, "uid": peer.uid}
-    chosen = choose(services.catalog, names, program)
-    loans = {secret.name: kind_named(secret.kind)(secret) for secret in chosen}
-    if enclosing := services.leases.find(child_environment.enclosing_token(inherited)):
-        loans = _carried_over(enclosing, loans, inherited) | loans
-    lease = Lease(peer.pid, who, loans)
-    variables = child_environment.for_lease(lease, services.proxy_port, services.bundles, inherited)
+class Wish(NamedTuple):
+    """What a caller of `fb secret run` asks for."""
+
+    names: Sequence[str]
+    command: Sequence[str]
+    inherited: Mapping[str, str]
+
+    @property
+    def program(self) -> str:
+        # Arguments can hold anything, so only the program's name is recorded.
+        return os.path.basename(self.command[0])[:255]
+
+
+def lease_identity(peer: Peer, program: str) -> dict[str, Any]:
+    return {"lease": secrets.token_hex(4), "program": program, "pid": peer.pid, "uid": peer.uid}
+
+
+async def lend(services: Services, pid: int, caller: Caller, wish: Wish, wait: float) -> Variables:
+    gate = services.gate
+    names = [secret.name for secret in choose(services.catalog, wish.names, wish.program)]
+    enclosing = services.leases.find(child_environment.enclosing_token(wish.inherited))
+    decisions = [gate.decide(caller, Action.secret(name, wish.program)) for name in names]
+    # A hook has already asked about the command, or a person typed it. Only a deny has to hold here too.
+    command = await gate.judge(caller, Action.command(wish.command))
+    if any(part.effect == "deny" and part.action.capability == "shell" for part in command.deciding_parts):
+        decisions.append(command)
+    await gate.permit(caller, decisions, wait)
+
+    current = (services.catalog.get(name) for name in names)  # They may have changed during a wait.
+    loans = {secret.name: kind_named(secret.kind)(secret) for secret in current}
+    if enclosing:
+        loans = _carried_over(enclosing, loans, wish.inherited) | loans
+    lease = Lease(pid, caller, loans)
+    variables = child_environment.for_lease(lease, services.proxy_port, services.bundles, wish.inherited)
     services.leases.add(lease)  # First, so that a change to a secret reaches it while the record is written.
     try:
-        await services.audit.write("lease", {**who, "secrets": list(loans), "decision": "allow"})
+        await services.audit.write("lease", {**caller.who, "secrets": list(loans), "decision": "allow"})
     except BaseException:
         services.leases.end([lease])
         raise

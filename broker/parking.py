@@ -1,12 +1,15 @@
 """Keeping leases across a lock, a restart or an upgrade, so that running commands carry on."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import orjson
 
 from broker.catalog import Catalog
 from broker.credentials.kinds import kind_named
+from broker.errors import BrokerError
 from broker.leases import Lease, Leases
+from broker.permissions.callers import Caller
 from broker.processes import start_time
 
 DOCUMENT = "leases"
@@ -21,7 +24,7 @@ def park(leases: Leases) -> bytes:
                 "pid": lease.pid,
                 "started": start_time(lease.pid),
                 "token": lease.token,
-                "who": lease.who,
+                "caller": (lease.caller.who, lease.caller.context.cwd, "", lease.caller.interactive),
                 "loans": [(name, loan.kind, loan.placeholders) for name, loan in lease.loans.items()],
             }
             for lease in leases
@@ -29,7 +32,7 @@ def park(leases: Leases) -> bytes:
     )
 
 
-def resume(parked: bytes, leases: Leases, catalog: Catalog) -> None:
+def resume(parked: bytes, leases: Leases, catalog: Catalog, caller: Callable[..., Caller]) -> None:
     """Take up the leases whose process still runs, with their secrets as they are now."""
     for entry in orjson.loads(parked):
         started = start_time(entry["pid"])
@@ -40,5 +43,5 @@ def resume(parked: bytes, leases: Leases, catalog: Catalog) -> None:
             for name, kind, placeholders in entry["loans"]
             if (secret := catalog.find(name)) and secret.kind == kind
         }
-        with suppress(ProcessLookupError):
-            leases.add(Lease(entry["pid"], entry["who"], loans, entry["token"]))
+        with suppress(ProcessLookupError, BrokerError):
+            leases.add(Lease(entry["pid"], caller(*entry["caller"]), loans, entry["token"]))

@@ -1,16 +1,25 @@
 """Everything that exists only while the vault is unlocked."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import orjson
 
 from broker import parking
+from broker.agents.hooks import Hooks
 from broker.audit import Audit
 from broker.catalog import Catalog
 from broker.config import Config
+from broker.errors import BrokerError
 from broker.home import Home
 from broker.leases import Leases
+from broker.permissions.callers import Caller
+from broker.permissions.disk import Disk, project_rules, workspace_around
+from broker.permissions.gate import Gate
+from broker.permissions.rulebook import Rulebook
+from broker.policy.context import Context
 from broker.proxy.authority import Authority
 from broker.proxy.upstream import Upstreams
 from broker.roots import Bundles
@@ -18,11 +27,19 @@ from broker.scrub.scrubber import forget_values
 from vault.audit import AuditStore
 from vault.documents import Documents
 from vault.secrets import Secrets
+from vault.slots import KEY_FILE
 from vault.store import Vault
 
 AUTHORITY = "certificate-authority"
 AUDIT_KEY = "audit-key"
 CONFIG = "config"
+_MAX_PATHS = 8192
+
+
+def key_files_of(vault: Vault) -> tuple[str, ...]:
+    return tuple(
+        str(slot.unverified_parameters().get("path")) for slot in vault.slots() if slot.kind == KEY_FILE
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +50,8 @@ class Loaded:
     config: Config
     authority: Authority
     audit_store: AuditStore
+    rulebook: Rulebook
+    key_files: tuple[str, ...]
     parked_leases: bytes
 
     @classmethod
@@ -44,6 +63,8 @@ class Loaded:
             Config(orjson.loads(documents.read(CONFIG, default=b"{}"))),
             Authority(documents.read(AUTHORITY)),
             AuditStore(Path(home.audit), documents.read(AUDIT_KEY)),
+            Rulebook.read(documents),
+            key_files_of(vault),
             parked,
         )
 
@@ -55,9 +76,22 @@ class Services:
         self.catalog = loaded.catalog
         self.authority = loaded.authority
         self.audit = Audit(loaded.audit_store, loaded.config.audit_records)
+        self.key_files = loaded.key_files
+        self.gate = Gate(loaded.rulebook, self.audit, self.catalog.recognisable_values)
+        self.hooks = Hooks(self.gate)
         self.leases = Leases()
         self._use(loaded.config)
-        parking.resume(loaded.parked_leases, self.leases, self.catalog)
+        parking.resume(loaded.parked_leases, self.leases, self.catalog, self.bare_caller)
+
+    def bare_caller(
+        self, who: dict[str, Any], cwd: str, anchor: str = "", interactive: bool = True
+    ) -> Caller:
+        """Someone outside any thread. The workspace is found from `anchor`, by default from `cwd`."""
+        if not (cwd.startswith("/") and (anchor or cwd).startswith("/")) or len(cwd + anchor) > _MAX_PATHS:
+            raise BrokerError("the caller's folder must be an absolute path")
+        workspace = workspace_around(anchor or cwd, self.user_home)
+        context = Context(cwd, workspace, self.user_home, Disk(), (self.home.root, *self.key_files))
+        return Caller(who, context, project_rules(workspace), interactive=interactive)
 
     def reconfigure(self, config: Config) -> None:
         self.upstreams.close()  # Its connections were verified under the old settings.
@@ -65,11 +99,14 @@ class Services:
 
     def close(self) -> None:
         self.leases.end(self.leases)
+        self.gate.approvals.refuse_all()
         self.upstreams.close()
         forget_values()
 
     def _use(self, config: Config) -> None:
         self.config = config
+        self.user_home: str = config.user_home or os.path.expanduser("~")
+        self.gate.wait_seconds = config.approval_wait
         self.audit.max_records = config.audit_records
         self.upstreams: Upstreams = Upstreams(config)
         self.bundles = Bundles(

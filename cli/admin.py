@@ -33,8 +33,11 @@ def key_file_option(context: typer.Context) -> Path | None:
 
 
 def admin_key(context: typer.Context) -> SlotKey:
+    return read_admin_key(key_file_option(context))
+
+
+def read_admin_key(path: Path | None) -> SlotKey:
     protect_memory()
-    path = key_file_option(context)
     return key_file.read(path) if path else prompts.passphrase()
 
 
@@ -55,8 +58,11 @@ class Admin:
     @classmethod
     def proven(cls, context: typer.Context) -> "Admin":
         admin = cls()  # First, so that nobody types a passphrase for a vault that is not there.
-        admin.prove(admin_key(context))
+        admin.prove_for(context)
         return admin
+
+    def prove_for(self, context: typer.Context) -> None:
+        self.prove(admin_key(context))
 
     def prove(self, key: SlotKey, *, unlock: bool = False) -> None:
         token = self.post("/sessions", {**offered(key), "unlock": unlock})["token"]

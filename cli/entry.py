@@ -2,19 +2,24 @@
 
 import sys
 
-from broker.errors import FAILED, BrokerError
-from cli.text import printable
+from broker.errors import FAILED, REFUSED, BrokerError
+from broker.policy.text import printable
 
 _INTERRUPTED = 130
+_NOT_A_HOOK_CALL = {"install", "uninstall", "-h", "--help"}
 
 
 def run(arguments: "list[str]") -> None:
     try:
-        words = _after_global_options(arguments)
+        key_file, words = _split_global_options(arguments)
+        if words[:1] == ["hook"] and words[1:] and not _NOT_A_HOOK_CALL.intersection(words):
+            from cli import hook
+
+            hook.main(words[1:])
         if words[:2] == ["secret", "run"]:
             from cli import secret_run
 
-            secret_run.main(words[2:])  # Returns only if it was asked for help.
+            secret_run.main(words[2:], key_file)  # Returns only if it was asked for help.
         from cli.app import main
 
         main(arguments)
@@ -28,12 +33,16 @@ def run(arguments: "list[str]") -> None:
         sys.exit(_INTERRUPTED)
 
 
-def _after_global_options(arguments: "list[str]") -> "list[str]":
-    if arguments[:1] == ["--key-file"]:
-        return arguments[2:]
-    return arguments[1:] if arguments and arguments[0].startswith("--key-file=") else arguments
+def _split_global_options(arguments: "list[str]") -> "tuple[str | None, list[str]]":
+    if arguments[:1] == ["--key-file"] and arguments[1:]:
+        return arguments[1], arguments[2:]
+    if arguments and arguments[0].startswith("--key-file="):
+        return arguments[0].partition("=")[2], arguments[1:]
+    return None, arguments
 
 
 def _fail(message: str, status: int) -> None:
-    print(f"fb: {printable(message)}", file=sys.stderr)
+    # Only a refusal has several lines, and what an agent wrote is already spelled out in it.
+    lines = message.split("\n") if status == REFUSED else [message]
+    print("fb:", "\n".join(map(printable, lines)), file=sys.stderr)
     sys.exit(status)

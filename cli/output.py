@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from broker.errors import BrokerError
-from cli.text import printable
+from broker.policy.text import printable
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]

@@ -4,23 +4,37 @@ import _signal  # type: ignore[import-not-found]
 import os
 
 from broker.door import wire
-from broker.door.client import call
+from broker.door.client import Waiting, call
 from broker.errors import NOT_FOUND, BrokerError, Refusal
 from broker.home import Home
+from cli.options import parse
 
-_USAGE = "usage: fb secret run [-s NAME]... [--] COMMAND..."
+TYPE_CHECKING = False  # `typing` is too slow to import here.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_USAGE = "usage: fb secret run [-s NAME]... [--no-interactive] [--] COMMAND..."
+_AS_LONG_AS_ALLOWED = 99_999
 
 
-def main(arguments: "list[str]") -> None:
-    parsed = parse(arguments)
+def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
+    parsed = parse(arguments, {"-s": "--secret", "--secret": "--secret"}, ("--no-interactive",), _USAGE)
     if parsed is None:
         return
-    names, command = parsed
+    options, command = parsed
     program = find_program(command[0])
     inherited = [f"{name}={os.environ[name]}" for name in wire.INHERITED_VARIABLES if name in os.environ]
-    lists = ([os.fsencode(text) for text in texts] for texts in (names, command, inherited))
+
+    def ask_for_lease(seconds: int) -> "list[bytes]":
+        caller = [wire.patience("--no-interactive" not in options, seconds), os.getcwdb()]
+        lists = (
+            [os.fsencode(text) for text in texts]
+            for texts in (options.get("--secret", ()), command, inherited)
+        )
+        return call(Home.from_environment(), "run", *wire.join_lists(caller, *lists))
+
     environment = dict(os.environb)
-    for change in call(Home.from_environment(), "run", *wire.join_lists(*lists)):
+    for change in with_approvals(ask_for_lease, key_file):
         name, is_set, value = change.partition(b"=")
         if is_set:
             environment[name] = value
@@ -29,27 +43,22 @@ def main(arguments: "list[str]") -> None:
     become(program, command, environment)
 
 
-def parse(arguments: "list[str]") -> "tuple[list[str], list[str]] | None":
-    """The names and the command, or None if help was asked for."""
-    names = []
-    rest = list(arguments)
-    while rest and rest[0].startswith("-"):
-        option = rest.pop(0)
-        if option == "--":
-            break
-        if option in ("-h", "--help"):
-            return None
-        if option in ("-s", "--secret") and rest:
-            names.append(rest.pop(0))
-        elif option.startswith("--secret="):
-            names.append(option.removeprefix("--secret="))
-        elif option.startswith("-s") and option != "-s":
-            names.append(option.removeprefix("-s"))
-        else:
-            raise BrokerError(f"{option} is not an option here, or lacks its value; {_USAGE}")
-    if not rest:
-        raise BrokerError(f"no command was given; {_USAGE}")
-    return names, rest
+def with_approvals(attempt: "Callable[[int], list[bytes]]", key_file: "str | None") -> "list[bytes]":
+    """Make a call that may need approvals. `attempt` is told how many seconds to wait for them."""
+    asked = set()
+    while True:
+        try:
+            return attempt(0)
+        except Waiting as waiting:
+            if waiting.approval_id in asked:
+                raise
+            asked.add(waiting.approval_id)
+            if not (os.isatty(0) and os.isatty(2)):
+                os.write(2, f"fb: waiting for a person to answer approval {waiting.approval_id}\n".encode())
+                return attempt(_AS_LONG_AS_ALLOWED)
+            from cli.asking import ask_here
+
+            ask_here(waiting.approval_id, key_file)
 
 
 def find_program(name: str) -> str:

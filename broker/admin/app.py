@@ -8,13 +8,13 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from broker.admin import audit, config, keys, proof, secrets
+from broker.admin import approvals, audit, config, keys, policy, proof, secrets
 from broker.core import Broker
 from broker.errors import BrokerError, Refusal
 from broker.log import explain
 from vault.errors import VaultError
 
-AREAS = (secrets, keys, config, audit)
+AREAS = (secrets, keys, config, audit, policy, approvals)
 
 
 def create_app(broker: Broker) -> FastAPI:

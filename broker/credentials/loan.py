@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple
 
 from broker.binding import Binding, Secret
+from broker.errors import Refusal
 from broker.hosts import Origin
+from broker.policy.actions import Action
 from broker.proxy.stream import Incoming
 
 _ALPHANUMERIC = string.ascii_letters + string.digits
@@ -18,6 +20,8 @@ class Use(NamedTuple):
 
     apply: Callable[[], None]
     facts: Mapping[str, str]  # for the audit record
+    action: Action | None = None  # what it does in its own protocol's terms, to be decided as well
+    word_refusal: Callable[[str], Refusal] | None = None  # in that protocol's error format
 
 
 class Loan(ABC):

@@ -3,7 +3,7 @@
 import _socket
 
 from broker.door import wire
-from broker.errors import BrokerError
+from broker.errors import BrokerError, Refusal
 from broker.home import Home, socket_address
 from broker.version import build
 
@@ -14,6 +14,12 @@ class NotRunning(BrokerError):
 
 class Outdated(BrokerError):
     pass
+
+
+class Waiting(Refusal):
+    """The call needs an approval, which is in the queue."""
+
+    approval_id = ""
 
 
 def call(home: Home, operation: str, *fields: bytes) -> "list[bytes]":
@@ -49,6 +55,10 @@ def call_running(home: Home, operation: str, *fields: bytes) -> "list[bytes]":
 
     if reply[0] == wire.OUTDATED:
         raise Outdated("an older broker is running; run `fb broker stop`")
+    if reply[0] == wire.WAITING:
+        waiting = Waiting(reply[2].decode())
+        waiting.approval_id = reply[1].decode()
+        raise waiting
     if reply[0] == wire.FAIL:
         failure = BrokerError(reply[2].decode())
         failure.exit_status = int(reply[1])

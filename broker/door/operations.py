@@ -4,39 +4,53 @@ None of these returns a value, answers an approval or changes a rule.
 """
 
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from typing import Any
 
 import orjson
 
-from broker.core import Broker
 from broker.door import wire
-from broker.errors import BrokerError
-from broker.lending import lend
-from broker.processes import Peer
-
-
-class Call(NamedTuple):
-    broker: Broker
-    peer: Peer
-    fields: list[bytes]
+from broker.door.calls import Call, malformed_if_failing, read_patience, texts
+from broker.lending import Wish, lease_identity, lend
+from broker.permissions.callers import Caller
+from broker.policy.actions import CAPABILITIES, Action
 
 
 async def run(call: Call) -> list[bytes]:
-    try:
-        names, command, variables = (
-            [_text(field) for field in fields] for fields in wire.split_lists(call.fields)
-        )
-        inherited = dict(variable.split("=", 1) for variable in variables)
-        _program = command[0]
-    except (ValueError, IndexError):
-        raise BrokerError("the call to the broker is malformed") from None
-    changes = await lend(call.broker.services(), call.peer, names, command, inherited)
+    with malformed_if_failing():
+        (patience, cwd), names, command, variables = map(texts, wire.split_lists(call.fields))
+        wish = Wish(names, command, dict(variable.split("=", 1) for variable in variables))
+        who = lease_identity(call.peer, wish.program)
+        interactive, wait = read_patience(patience)
+    changes = await lend(
+        call.broker.services(), call.peer.pid, call.caller(who, cwd, "", interactive), wish, wait
+    )
     return [(name if value is None else f"{name}={value}").encode() for name, value in changes.items()]
+
+
+async def hook(call: Call) -> list[bytes]:
+    with malformed_if_failing():
+        *head, payload = call.fields
+        patience, agent, project = texts(head)
+        interactive, wait = read_patience(patience)
+
+    def caller_at(who: dict[str, Any], agent_folder: str, cwd: str) -> Caller:
+        return call.caller(who, cwd, project or agent_folder, interactive)
+
+    reply = await call.broker.services().hooks.answer(agent, payload, caller_at, wait)
+    return [orjson.dumps(reply.output) if reply.output else b"", reply.block.encode()]
+
+
+async def check(call: Call) -> list[bytes]:
+    with malformed_if_failing():
+        named, cwd, subject = texts(call.fields)
+        action = Action.from_text(CAPABILITIES[CAPABILITIES.index(named)], subject)
+    decision = await call.broker.services().gate.judge(call.caller({}, cwd), action)
+    return [orjson.dumps(decision.to_json())]
 
 
 async def secrets(call: Call) -> list[bytes]:
     catalog = call.broker.services().catalog
-    names = [_text(field) for field in call.fields] or catalog.names()
+    names = texts(call.fields) or catalog.names()
     return [orjson.dumps([catalog.describe(name) for name in names])]
 
 
@@ -59,11 +73,8 @@ async def stop(call: Call) -> list[bytes]:
 
 
 OPERATIONS: dict[bytes, Callable[[Call], Awaitable[list[bytes]]]] = {
-    operation.__name__.encode(): operation for operation in (run, secrets, status, ping, lock, stop)
+    operation.__name__.encode(): operation
+    for operation in (run, hook, check, secrets, status, ping, lock, stop)
 }
 # A newer CLI may ask these of an older broker. Their form never changes.
 OF_ANY_BUILD = (b"status", b"lock", b"stop")
-
-
-def _text(field: bytes) -> str:
-    return field.decode(errors="replace")

@@ -8,9 +8,11 @@ from contextlib import suppress
 from broker.channel import Accepted, Channel
 from broker.core import Broker
 from broker.door import wire
-from broker.door.operations import OF_ANY_BUILD, OPERATIONS, Call
+from broker.door.calls import Call
+from broker.door.operations import OF_ANY_BUILD, OPERATIONS
 from broker.errors import BrokerError, Refusal
 from broker.log import explain
+from broker.permissions.gate import Unanswered
 from broker.processes import peer_of
 from broker.version import is_newer
 
@@ -25,7 +27,11 @@ async def serve(broker: Broker, channel: Accepted) -> None:
         return
     except Exception as unexpected:
         error = explain(unexpected)
-        reply = [wire.FAIL, b"%d" % error.exit_status, str(error).replace("\0", "").encode(errors="replace")]
+        message = str(error).replace("\0", "").encode(errors="replace")
+        if isinstance(error, Unanswered):
+            reply = [wire.WAITING, error.approval_id.encode(), message]
+        else:
+            reply = [wire.FAIL, b"%d" % error.exit_status, message]
     with suppress(ConnectionError):
         channel.write(wire.pack(reply))
 

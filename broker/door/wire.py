@@ -1,13 +1,15 @@
 """The agent door's protocol. The lean client imports this, and JSON alone would double its start-up time.
 
 A message is a four-byte length, then fields joined by NUL. A call is [build, operation, ...], and is
-answered by [OK, ...], [FAIL, exit status, message] or [OUTDATED].
+answered by [OK, ...], [FAIL, exit status, message], [WAITING, approval id, message] or [OUTDATED].
 """
 
-MAX_CALL_BYTES = 8 << 20
+MAX_CALL_BYTES = 32 << 20
 OK = b"ok"
 FAIL = b"fail"
+WAITING = b"waiting"
 OUTDATED = b"outdated"
+NEVER_ASK = b"never"
 
 REPLACING_CA_VARIABLES = (
     "SSL_CERT_FILE",
@@ -30,6 +32,11 @@ INHERITED_VARIABLES = (
     "GIT_CONFIG_COUNT",
     "AWS_ENDPOINT_URL",
 )
+
+
+def patience(interactive: bool, seconds: int) -> bytes:
+    """The field that says how long a caller would wait for an approval."""
+    return b"%d" % seconds if interactive else NEVER_ASK
 
 
 def pack(fields: "list[bytes]") -> bytes:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
+from broker.policy.text import printable
 from broker.policy.urls import normal_host, split_url
 
 Effect = Literal["deny", "ask", "allow"]
@@ -28,7 +29,7 @@ class Action(NamedTuple):
     path: str = ""  # an HTTP path as sent, or an S3 bucket/key
     default: Effect = "allow"  # for http, aws and injection: what holds when no rule matches
     region: str = ""
-    words: tuple[str, ...] = ()  # a command that is already split
+    words: tuple[str, ...] = ()  # a command that is already split, or several paths
     recursive: bool = False
     injected: bool = False
 
@@ -44,6 +45,12 @@ class Action(NamedTuple):
     def file(capability: Capability, path: str, *, recursive: bool = False) -> "Action":
         """A read, write, delete or notebook edit. `..` stays, since its meaning depends on symlinks."""
         return Action(capability, path, recursive=recursive)
+
+    @staticmethod
+    def files(capability: Capability, paths: Sequence[str]) -> "Action":
+        """The same access to several paths, as a patch makes it: one question covers them all."""
+        unique = tuple(dict.fromkeys(paths))
+        return Action(capability, ", ".join(unique), words=unique if len(unique) > 1 else ())
 
     @staticmethod
     def browser(url: str) -> "Action":
@@ -124,10 +131,3 @@ class Action(NamedTuple):
         verbs = {"shell": "run", "notebook": "edit notebook", "browser": "open", "mcp": "call MCP tool"}
         scope = " and everything in it" if self.recursive else ""
         return f"{verbs.get(self.capability, self.capability)} {self.subject}{scope}"
-
-
-def printable(text: str) -> str:
-    """Spell out newlines, terminal escapes and direction marks."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from broker.policy.actions import TOOLS, Action, Capability
+from broker.policy.actions import TOOLS, Capability
 from broker.policy.files import FileView
 from broker.policy.patterns import EVERYTHING, FB_STATE, HOME, WORKSPACE
 from broker.policy.rules import Reading, Rule, RuleSet
@@ -37,8 +37,6 @@ class Context:
     lent: frozenset[str] = frozenset()
     trust_all: bool = False
     trusted_tools: frozenset[Capability] = frozenset()
-    # Exact actions that a person approved for this caller and this cwd.
-    approved: frozenset[Action] = frozenset()
     # The lock hides files that read rules deny, so a search through their folder is harmless.
     denied_files_hidden: bool = False
 

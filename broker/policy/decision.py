@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from broker.policy.actions import EFFECTS, Action, Effect, printable
+from broker.policy.actions import EFFECTS, Action, Effect
 from broker.policy.rules import Hit
+from broker.policy.text import printable
 
 
 class Decision(NamedTuple):

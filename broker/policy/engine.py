@@ -27,12 +27,9 @@ def decide(action: Action, policy: Policy, context: Context) -> Decision:
                     break
             else:
                 return Decision("allow", action, _NO_RULE["allow"])
-        decision = _Judge(policy, context).judge(action)
+        return _Judge(policy, context).judge(action)
     except Exception as error:
         return Decision("deny", action, f"it could not be checked: {error!r}")
-    if decision.effect == "ask" and action in context.approved:
-        return Decision("allow", action, "a person approved it", parts=decision.parts)
-    return decision
 
 
 class _Judge:
@@ -47,6 +44,10 @@ class _Judge:
     def judge(self, action: Action) -> Decision:
         if action.capability == "shell":
             return self._shell(action)
+        if action.capability in FILE_TOOLS and action.words:
+            return _all_of(
+                action, [self.judge(Action.file(action.capability, path)) for path in action.words]
+            )
         if action.capability in FILE_TOOLS:
             return self._trusting(self._file(action))
         return self._trusting(apply_rules(plain_target(action), self._layers) or self._default(action))
@@ -82,8 +83,7 @@ class _Judge:
         parts += [Decision("ask", action, f"not understood: {doubt}") for doubt in analysis.doubts]
         if not parts:
             return Decision("allow", action, "it runs nothing")
-        parts = [self._trusting(part) for part in parts]
-        return strictest(parts)._replace(action=action, parts=tuple(parts))
+        return _all_of(action, [self._trusting(part) for part in parts])
 
     def _command(self, command: Command) -> Decision:
         target = command_target(command)
@@ -128,6 +128,10 @@ class _Judge:
         if action.capability == "notebook" and not self._switches.notebooks:
             return Decision("ask", action, "notebook edits are not auto-approved")
         return Decision("allow", action, "it is inside the workspace")
+
+
+def _all_of(action: Action, parts: list[Decision]) -> Decision:
+    return strictest(parts)._replace(action=action, parts=tuple(parts))
 
 
 def _allow_if(condition: bool, action: Action, reason: str) -> Decision:

@@ -2,9 +2,9 @@
 
 import shlex
 
-from broker.policy.actions import printable
 from broker.policy.context import Context, Policy
 from broker.policy.decision import Decision, strictest
+from broker.policy.text import printable
 from broker.policy.tiers import scope_tiers
 
 _QUOTED_LENGTH = 300
@@ -12,8 +12,8 @@ _QUOTED_LENGTH = 300
 
 def refusal(decision: Decision, policy: Policy, context: Context) -> str:
     """For a deny, or an ask that nobody approved: what, by which rule, and what would allow it."""
-    verdict = "denies" if decision.effect == "deny" else "needs a person's approval for"
-    lines = [f"fb {verdict} this: {_shortened(decision.action.describe())}"]
+    verdict = "denied" if decision.effect == "deny" else "this needs a person's approval"
+    lines = [f"{verdict}: {_shortened(decision.action.describe())}"]
     part = strictest(decision.deciding_parts).action
     if part.subject != decision.action.subject:
         lines.append(f"Part: {_shortened(part.describe())}")

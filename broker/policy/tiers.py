@@ -3,7 +3,6 @@
 import posixpath
 import re
 import shlex
-from dataclasses import replace
 from typing import NamedTuple
 
 from broker.policy.actions import FILE_TOOLS, Action, Capability
@@ -39,12 +38,11 @@ def scope_tiers(decision: Decision, policy: Policy, context: Context) -> list[Ti
         ladders = [_ladder(part.action, context) for part in parts]
     except ValueError:  # a URL that could not be checked
         return []
-    unapproved = replace(context, approved=frozenset())
     tiers: dict[tuple[Rule, ...], Tier] = {}
     for height, label in enumerate(ladders[0]):
         rungs = [_rung(ladder, height, leads=ladder.keys() == ladders[0].keys()) for ladder in ladders]
         rules = _rules(parts, rungs)
-        if rules not in tiers and _lets_through(rules, decision.action, policy, unapproved):
+        if rules not in tiers and _lets_through(rules, decision.action, policy, context):
             tiers[rules] = Tier(label, rules)
     return list(tiers.values())
 

@@ -2,27 +2,30 @@
 
 from typing import Any
 
+from broker.credentials.loan import Use
 from broker.errors import BrokerError, Refusal
 from broker.hosts import Origin, parse_authority
 from broker.leases import Lease, Route
 from broker.log import explain
+from broker.policy.actions import Action
+from broker.policy.decision import Decision
 from broker.proxy.forward import Forwarding
 from broker.proxy.messages import Request
 from broker.proxy.replies import CLOSE, error_reply, status_of
-from broker.proxy.stream import Incoming, Stream
+from broker.proxy.stream import Client, Incoming
 from broker.services import Services
 
 _MAX_RECORDED_PATH = 512
 
 
 async def exchange(
-    services: Services, lease: Lease, client: Stream[Request], origin: Origin, request: Request
+    services: Services, lease: Lease, client: Client, origin: Origin, request: Request
 ) -> bool:
     """Answer one request. Returns whether the client's connection can take another."""
     route = lease.route(origin)
     incoming = Incoming(client, origin, request)
     record: dict[str, Any] = {
-        **lease.who,
+        **lease.caller.who,
         "method": request.method.decode(),
         "host": route.label,
         # The query is left out: signed URLs and other people's credentials travel there.
@@ -44,23 +47,31 @@ async def exchange(
                 record.setdefault("secrets", []).append(loan.secret.name)
                 record.update(use.facts)
 
-        # 3. No record, no use.
+        # 3. The rules allow it, or a person does.
+        actions = [Action.http(record["method"], origin.host, origin.port, request.target.decode("latin-1"))]
+        actions += [use.action for use in uses if use.action]
+        decisions = [services.gate.decide(lease.caller, action) for action in actions]
+        if any(decision.effect != "allow" for decision in decisions):
+            await _permit(services, lease, decisions, uses)
+        lease.connections[client.channel] = actions
+
+        # 4. No record, no use.
         record["decision"] = "allow"
         seq = await services.audit.write("request", record)
 
-        # 4. Only now does the value enter the request, which leaves over a verified connection.
+        # 5. Only now does the value enter the request, which leaves over a verified connection.
         _drop_proxy_headers(request, route)
         for use in uses:
             use.apply()
 
-        # 5. What comes back is scrubbed.
+        # 6. What comes back is scrubbed.
         forwarding = Forwarding(client, incoming, route, services.upstreams)
         return await forwarding.run()
     except ConnectionError:
         outcome["error"] = "the client went away"
         return False
     except Exception as unexpected:
-        # 6. Any error denies.
+        # 7. Any error denies.
         error = explain(unexpected)
         if seq is None:
             services.audit.note("request", record | {"decision": "deny", "reason": str(error)})
@@ -68,12 +79,23 @@ async def exchange(
         return _fail(client, request, forwarding, error)
     finally:
         incoming.close()
+        lease.connections[client.channel] = ()
         if seq is not None:
             if forwarding and forwarding.response:
                 outcome["status"] = forwarding.response.status
             if forwarding and forwarding.scrubs:
                 outcome["scrubbed"] = forwarding.scrubs
             services.audit.note("outcome", outcome or {"error": "the connection was ended"}, about=seq)
+
+
+async def _permit(services: Services, lease: Lease, decisions: list[Decision], uses: list[Use]) -> None:
+    try:
+        await services.gate.permit(lease.caller, decisions)
+    except Refusal as refusal:
+        for use in uses:
+            if use.word_refusal:
+                raise use.word_refusal(str(refusal)) from None
+        raise
 
 
 def _require_same_host(route: Route, origin: Origin, request: Request) -> None:
@@ -98,9 +120,7 @@ def _drop_proxy_headers(request: Request, route: Route) -> None:
             request.upgrade = False
 
 
-def _fail(
-    client: Stream[Request], request: Request, forwarding: Forwarding | None, error: BrokerError
-) -> bool:
+def _fail(client: Client, request: Request, forwarding: Forwarding | None, error: BrokerError) -> bool:
     if forwarding and (response := forwarding.response):
         # Too late for an error reply, and a broken response must look broken.
         if response.ends_with_connection:
@@ -109,5 +129,5 @@ def _fail(
             client.channel.close()
         return False
     keep_open = request.complete and request.keep_alive
-    client.channel.write(error_reply(error, b"" if keep_open else CLOSE, to_head=request.method == b"HEAD"))
+    client.channel.write(error_reply(error, b"" if keep_open else CLOSE, request))
     return keep_open

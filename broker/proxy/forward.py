@@ -8,8 +8,8 @@ from broker.proxy.codings import compression_layers
 from broker.proxy.compressed import CompressedDelivery
 from broker.proxy.delivery import Delivery
 from broker.proxy.framing import Malformed
-from broker.proxy.messages import Request, Response, frame_body, header_block
-from broker.proxy.stream import Incoming, Stream
+from broker.proxy.messages import Response, frame_body, header_block
+from broker.proxy.stream import Client, Incoming
 from broker.proxy.tunnel import FrameScrubber, splice
 from broker.proxy.upstream import Unreachable, Upstream, Upstreams
 
@@ -30,9 +30,7 @@ class Forwarding:
 
     _upstream: Upstream
 
-    def __init__(
-        self, client: Stream[Request], incoming: Incoming, route: Route, upstreams: Upstreams
-    ) -> None:
+    def __init__(self, client: Client, incoming: Incoming, route: Route, upstreams: Upstreams) -> None:
         self._client = client
         self._incoming = incoming
         self._route = route

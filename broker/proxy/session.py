@@ -12,11 +12,12 @@ from broker.errors import BrokerError, Refusal
 from broker.hosts import Origin, parse_authority
 from broker.leases import Lease
 from broker.log import explain
+from broker.policy.actions import Action
 from broker.proxy.exchange import exchange
-from broker.proxy.framing import Malformed, RequestReader
+from broker.proxy.framing import Malformed
 from broker.proxy.messages import Request
 from broker.proxy.replies import CHALLENGE, CLOSE, TUNNEL_OPEN, error_reply
-from broker.proxy.stream import Stream
+from broker.proxy.stream import Client
 from broker.proxy.tunnel import splice
 from broker.services import Services
 
@@ -28,7 +29,7 @@ class Session:
     def __init__(self, channel: Accepted, current_services: Callable[[], Services]) -> None:
         self._channel = channel
         self._current_services = current_services
-        self._client = Stream(channel, RequestReader())
+        self._client = Client(channel)
         self._lease: Lease | None = None
         self.busy = False  # A request is under way, so stopping now would break it.
 
@@ -43,7 +44,7 @@ class Session:
             await self._channel.discard_input()
         finally:
             if self._lease:
-                self._lease.connections.discard(self._channel)
+                self._lease.connections.pop(self._channel, None)
 
     async def _serve_as_proxy(self) -> None:
         async with asyncio.timeout(_LOGIN_SECONDS):
@@ -70,15 +71,13 @@ class Session:
             lease = self._current_services().leases.find(_lease_token(request))
             if lease and self._lease in (None, lease):
                 self._lease = lease
-                lease.connections.add(self._channel)
+                lease.connections[self._channel] = ()
                 return request
             refusal = Refusal(
                 "this proxy serves only commands that `fb secret run` started and that still run"
             )
             farewell = b"" if request.complete else CLOSE
-            self._channel.write(
-                error_reply(refusal, CHALLENGE + farewell, status=407, to_head=request.method == b"HEAD")
-            )
+            self._channel.write(error_reply(refusal, CHALLENGE + farewell, request, status=407))
             if farewell:
                 raise ConnectionAbortedError
             await self._channel.drain()
@@ -110,7 +109,12 @@ class Session:
 
     async def _tunnel(self, lease: Lease, origin: Origin) -> None:
         services = self._current_services()
-        seq = await services.audit.write("tunnel", {**lease.who, "host": str(origin), "decision": "allow"})
+        action = Action.connection(origin.host, origin.port, public=True)
+        await services.gate.permit(lease.caller, [services.gate.decide(lease.caller, action)])
+        lease.connections[self._channel] = [action]
+        seq = await services.audit.write(
+            "tunnel", {**lease.caller.who, "host": str(origin), "decision": "allow"}
+        )
         try:
             server = await services.upstreams.tunnel(origin)
         except BrokerError as error:
@@ -124,7 +128,7 @@ class Session:
         self._channel.write(TUNNEL_OPEN)
         if early := self._client.reader.unparsed:
             self._channel.unread(early)
-        self._client = Stream(self._channel, RequestReader())
+        self._client = Client(self._channel)
 
 
 def _lease_token(request: Request) -> str:

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from tempfile import SpooledTemporaryFile
 from typing import IO, Generic
 
-from broker.channel import Channel
+from broker.channel import Accepted, Channel
 from broker.hosts import Origin
-from broker.proxy.framing import M, Reader
+from broker.proxy.framing import M, Reader, RequestReader
 from broker.proxy.messages import Request
 
 _SPOOL_IN_MEMORY = 1 << 20
@@ -38,12 +38,19 @@ class Stream(Generic[M]):
         self.reader.feed(data)
 
 
+class Client(Stream[Request]):
+    channel: Accepted
+
+    def __init__(self, channel: Accepted) -> None:
+        super().__init__(channel, RequestReader())
+
+
 class Incoming:
     """A client's request on its way through, with its body still to come."""
 
     __slots__ = ("_client", "_spool", "body", "continued", "origin", "request")
 
-    def __init__(self, client: Stream[Request], origin: Origin, request: Request) -> None:
+    def __init__(self, client: Client, origin: Origin, request: Request) -> None:
         self._client = client
         self._spool: IO[bytes] | None = None
         self.origin = origin

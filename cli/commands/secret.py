@@ -11,7 +11,7 @@ import typer
 from broker.door.client import call_running
 from broker.errors import BrokerError
 from broker.home import Home
-from cli import output, prompts, secret_run
+from cli import output, prompts
 from cli.admin import Admin, ask
 from cli.output import AsJson, Yes
 
@@ -49,12 +49,15 @@ def run(
             "--secret", "-s", metavar="NAME", autocompletion=_complete_name, help="A secret to lend."
         ),
     ] = None,
+    no_interactive: Annotated[
+        bool, typer.Option("--no-interactive", help="Refuse at once what would ask.")
+    ] = False,
 ) -> None:
     """Run a command that can use secrets, and holds only placeholders.
 
     Without -s, it gets the secrets that are marked as used by that program.
     """
-    secret_run.main([*(f"--secret={name}" for name in secret or ()), "--", *command])
+    # Declared for --help and completion alone: cli.entry hands real calls to cli.secret_run.
 
 
 @app.command("set", context_settings={"allow_extra_args": True})

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from broker.policy.actions import Effect, printable
+from broker.policy.actions import Effect
 from broker.policy.matcher import BadPattern
 from broker.policy.patterns import compile_pattern
 from broker.policy.rules import Rule
+from broker.policy.text import printable
 
 
 @dataclass

@@ -83,11 +83,9 @@ def test_despite_answers_only_the_ask_that_it_names(machine):
     assert [machine.effect(text) for text in ("t a", "t a -f", "t c")] == ["allow", "ask", "deny"]
 
 
-def test_an_approval_lifts_any_question_and_no_deny(machine):
-    actions = [Action.shell(text) for text in ("git push", "$X", "gh auth token", "cat .env")]
-    effects = [machine.effect(action, approved=frozenset(actions)) for action in actions]
-    assert effects == ["allow", "allow", "allow", "deny"]
-    assert machine.effect("git push -f", approved=frozenset(actions)) == "ask"
+def test_several_paths_get_the_strictest_of_their_answers(machine):
+    groups = (["a", "b"], ["a", "/etc/hosts"], ["a", "/etc/hosts", ".claude/settings.json"])
+    assert [machine.effect(Action.files("write", paths)) for paths in groups] == ["allow", "ask", "deny"]
 
 
 def test_no_wildcard_hands_over_a_credential(machine):

@@ -19,7 +19,7 @@ def test_the_suggested_command_allows_the_action(machine):
 
 def test_a_refusal_names_the_part_and_the_rule(machine):
     assert wording(machine, "ls; git push").splitlines() == [
-        "fb needs a person's approval for this: run ls; git push",
+        "this needs a person's approval: run ls; git push",
         "Part: run git push",
         "Rule: ask shell git push * (a push publishes work)",
         "To allow it, a person can run: fb policy edit",

@@ -1,0 +1,1 @@
+"""One adapter per coding agent, for its hook protocol and its settings files."""

@@ -1,0 +1,69 @@
+"""Codex. Its hooks cannot raise a prompt, so an ask always waits in fb's queue."""
+
+import re
+from functools import partial
+
+from broker.agents import hook_groups
+from broker.agents.adapter import (
+    Adapter,
+    Json,
+    Phase,
+    Reply,
+    SettingsFile,
+    ToolCall,
+    guessed_actions,
+    mcp_call,
+    text,
+)
+from broker.policy.actions import Action
+
+_EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse")
+# Codex trims each line before it looks for these markers.
+_MARKER = re.compile(r"^[^\S\n]*\*\*\* (Add File|Update File|Delete File|Move to):(.*)$", re.MULTILINE)
+
+
+def read(payload: Json) -> ToolCall:
+    tool, given, cwd = text(payload, "tool_name"), payload["tool_input"], text(payload, "cwd")
+    if tool.startswith("mcp__"):
+        return ToolCall(cwd, [mcp_call(tool)])
+    if tool == "apply_patch":
+        actions = patch_actions(text(given, "command"))
+        if not actions:
+            raise ValueError("the patch names no file")
+        return ToolCall(cwd, actions)
+    if tool != "Bash":
+        return ToolCall(cwd, guessed_actions(given) if isinstance(given, dict) else [], understood=False)
+    command = text(given, "command")
+    # Codex applies a patch that it finds in a shell command by itself.
+    patched = patch_actions(command) if "*** Begin Patch" in command else []
+    about_network = text(given, "description", "").startswith("network-access")
+    return ToolCall(cwd, [Action.shell(command), *patched], understood=not about_network)
+
+
+def patch_actions(patch: str) -> list[Action]:
+    written: list[str] = []
+    deleted: list[str] = []
+    for marker, path in _MARKER.findall(patch):
+        if marker == "Move to" and written:
+            deleted.append(written[-1])
+        (deleted if marker == "Delete File" else written).append(path.strip())
+    return [Action.files("write", written)] * bool(written) + [Action.files("delete", deleted)] * bool(
+        deleted
+    )
+
+
+def reply(phase: Phase, effect: str, reason: str) -> Reply:
+    # Before a call, Codex takes anything but a deny for a broken hook.
+    if effect == "deny" or (phase, effect) == ("permission", "allow"):
+        return hook_groups.verdict(phase, effect, reason)
+    return Reply()
+
+
+ADAPTER = Adapter(
+    ".codex",
+    "CODEX_HOME",
+    read,
+    reply,
+    (SettingsFile("hooks.json", partial(hook_groups.with_hooks, events=_EVENTS), hook_groups.without_hooks),),
+    after_install="Codex skips a new hook until you trust it: start codex and run /hooks.",
+)

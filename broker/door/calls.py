@@ -1,0 +1,37 @@
+"""One call at the agent door, and reading its fields."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from broker.core import Broker
+from broker.door import wire
+from broker.errors import BrokerError
+from broker.permissions.callers import Caller
+from broker.processes import Peer
+
+
+class Call(NamedTuple):
+    broker: Broker
+    peer: Peer
+    fields: list[bytes]
+
+    def caller(self, who: dict[str, Any], cwd: str, anchor: str = "", interactive: bool = True) -> Caller:
+        return self.broker.services().bare_caller(who, cwd, anchor, interactive)
+
+
+def texts(fields: list[bytes]) -> list[str]:
+    return [field.decode(errors="replace") for field in fields]
+
+
+def read_patience(field: str) -> tuple[bool, int]:
+    """Whether a person may be asked, and for how many seconds the caller would wait."""
+    return (False, 0) if field == wire.NEVER_ASK.decode() else (True, int(field[:6]))
+
+
+@contextmanager
+def malformed_if_failing() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, IndexError):
+        raise BrokerError("the call to the broker is malformed") from None

@@ -1,0 +1,181 @@
+"""The gate that hooks, `fb secret run` and the proxy all pass: decide, ask a person if need be, record."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from broker.audit import Audit
+from broker.errors import Refusal
+from broker.permissions.approvals import Approval, Approvals
+from broker.permissions.callers import Caller
+from broker.permissions.notifications import Notifier
+from broker.permissions.rulebook import Rulebook
+from broker.policy.actions import TOOLS, Action
+from broker.policy.context import Policy
+from broker.policy.decision import Decision
+from broker.policy.engine import decide
+from broker.policy.redaction import redact, redact_action
+from broker.policy.refusals import refusal
+from broker.policy.rules import RuleSet
+from broker.policy.tiers import scope_tiers
+
+
+class Unanswered(Refusal):
+    """An ask that is still in the queue."""
+
+    def __init__(self, message: str, approval_id: str) -> None:
+        super().__init__(message)
+        self.approval_id = approval_id
+
+
+class Grant(NamedTuple):
+    scope: str
+    rules: RuleSet
+    until: float
+
+
+class Gate:
+    def __init__(self, rulebook: Rulebook, audit: Audit, known_values: Callable[[], Iterable[str]]) -> None:
+        self.rulebook = rulebook
+        self.approvals = Approvals()
+        self.wait_seconds: float = 0
+        self._audit = audit
+        self._known_values = known_values
+        self._notifier = Notifier()
+        self._grants: list[Grant] = []
+        self._next_expiry = math.inf
+        self._generation = 0
+
+    def policy(self, caller: Caller) -> Policy:
+        if time.time() > self._next_expiry:
+            self._set_grants([grant for grant in self._grants if grant.until > time.time()])
+        if caller.pooled is None or caller.pooled[0] != self._generation:
+            today = self.rulebook.settings
+            base = caller.thread.rulebook.settings if caller.thread else today
+            denies = () if base is today else (today.rules.denies,)
+            granted = (grant.rules for grant in self._grants if grant.scope == caller.scope)
+            caller.pooled = (self._generation, Policy.of(base, *denies, *caller.narrowing, *granted))
+        return caller.pooled[1]
+
+    def decide(self, caller: Caller, action: Action) -> Decision:
+        return decide(action, self.policy(caller), caller.context)
+
+    async def judge(self, caller: Caller, action: Action) -> Decision:
+        """As `decide`, but what may walk a folder does so off the event loop."""
+        if action.capability in TOOLS:
+            return await asyncio.to_thread(decide, action, self.policy(caller), caller.context)
+        return self.decide(caller, action)
+
+    async def permit(self, caller: Caller, decisions: Sequence[Decision], wait: float = math.inf) -> None:
+        """Return if the broker may go ahead, as it is about to. Else raise Refusal."""
+        for prompt in await self.clear(caller, decisions, wait):
+            self.ran(prompt)
+
+    async def clear(self, caller: Caller, decisions: Sequence[Decision], wait: float) -> list[int | None]:
+        """Turn every ask into a person's yes, and return the prompts' records. Raises Refusal otherwise."""
+        for decision in decisions:
+            if decision.effect == "deny":
+                self._audit.note("refusal", self._record(caller, decision))
+                raise Refusal(await self._explain(caller, decision))
+        asks = [decision for decision in decisions if decision.effect == "ask"]
+        if asks and not caller.interactive:
+            self._audit.note("prompt", self._record(caller, asks[0]) | {"answer": "nobody to ask"})
+            raise Refusal(await self._explain(caller, asks[0]))
+
+        deadline = asyncio.get_running_loop().time() + min(wait, self.wait_seconds)
+        approvals = [await self._ask(caller, decision) for decision in asks]
+        for approval in approvals:
+            await approval.wait_until(deadline)
+            await self._require_allowed(caller, approval)
+        for approval in approvals:
+            self.approvals.forget(approval)
+        return [approval.prompt for approval in approvals]
+
+    async def _require_allowed(self, caller: Caller, approval: Approval) -> None:
+        if approval.state == "denied":
+            raise Refusal(f"approval {approval.id} was refused. Do not try it again, nor in another way.")
+        # The rules may have changed during the wait, and no approval lifts a deny.
+        decision = await self.judge(caller, approval.decision.action)
+        if decision.effect == "deny":
+            raise Refusal(await self._explain(caller, decision))
+        if decision.effect == "ask" and approval.state != "allowed":
+            advice = f"To allow it once, a person can run: fb approvals allow {approval.id}. Then try again."
+            raise Unanswered(f"{await self._explain(caller, decision)}\n{advice}", approval.id)
+
+    def may_be_asked_by_agent(self, caller: Caller, decision: Decision) -> bool:
+        """Whether an agent's own prompt may stand in for the queue: for a tool, while nobody watches that."""
+        about_tool = decision.effect == "ask" and not decision.guards_credential
+        queued = self.approvals.is_watched or self.approvals.find(caller, decision.action)
+        return about_tool and caller.interactive and not queued
+
+    def record_prompt(self, caller: Caller, decision: Decision, **more: str) -> asyncio.Future[int]:
+        return self._audit.write("prompt", self._record(caller, decision) | more)
+
+    def note_allowed(self, caller: Caller, decision: Decision) -> None:
+        self._audit.note("action", self._record(caller, decision))
+
+    def ran(self, prompt: int | None) -> None:
+        if prompt is not None:
+            self._audit.note("outcome", {"ran": True}, about=prompt)
+
+    def _record(self, caller: Caller, decision: Decision) -> dict[str, Any]:
+        """What the log keeps of a decision: enough for the report to decide it again."""
+        context = caller.context
+        return {
+            **caller.who,
+            "request": redact_action(decision.action, self._known_values()).to_json(),
+            "cwd": context.cwd,
+            "workspace": context.workspace,
+            "decision": decision.effect,
+            "rule": redact(decision.rule),
+        }
+
+    def use(self, rulebook: Rulebook) -> None:
+        self.rulebook = rulebook
+        self.refresh()
+
+    def grant(self, scope: str, rules: RuleSet, seconds: float) -> None:
+        self._set_grants([*self._grants, Grant(scope, rules, time.time() + seconds)])
+
+    def end_scope(self, scope: str) -> None:
+        self._set_grants([grant for grant in self._grants if grant.scope != scope])
+        self.approvals.forget_scope(scope)
+
+    def refresh(self) -> None:
+        """Pool every caller's rules anew."""
+        self._generation += 1
+
+    async def settle_decided(self) -> None:
+        """Release the asks that the rules now answer by themselves."""
+        for approval in self.approvals.pending():
+            effect = (await self.judge(approval.caller, approval.decision.action)).effect
+            if effect != "ask" and approval.state == "pending":
+                self._audit.note("outcome", {"answer": f"{effect} by a new rule"}, about=approval.prompt)
+                self.approvals.settle(approval, "allowed" if effect == "allow" else "denied")
+                self.approvals.forget(approval)
+
+    def _set_grants(self, grants: list[Grant]) -> None:
+        self._grants = grants
+        self._next_expiry = min((grant.until for grant in grants), default=math.inf)
+        self.refresh()
+
+    async def _ask(self, caller: Caller, decision: Decision) -> Approval:
+        tiers = await asyncio.to_thread(scope_tiers, decision, self.policy(caller), caller.context)
+        approval = self.approvals.find(caller, decision.action)  # Only now: another may have asked meanwhile.
+        if approval is None:
+            approval = Approval(caller, decision, tiers)
+            self.approvals.add(approval)
+            try:
+                approval.prompt = await self.record_prompt(caller, decision, approval=approval.id)
+            except BaseException:
+                self.approvals.forget(approval)
+                raise
+            if self.rulebook.settings.switches.notifications:
+                asked = redact_action(decision.action, self._known_values()).describe()[:200]
+                self._notifier.notify(f"May it {asked}? Answer with `fb approvals watch`.")
+        return approval
+
+    async def _explain(self, caller: Caller, decision: Decision) -> str:
+        return await asyncio.to_thread(refusal, decision, self.policy(caller), caller.context)

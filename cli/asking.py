@@ -1,0 +1,82 @@
+"""Putting one approval to the person at this terminal."""
+
+import shutil
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from broker.policy.text import printable
+from cli import picker
+from cli.admin import Admin, read_admin_key
+
+Approval = dict[str, Any]
+
+_MAX_SHOWN = 2000
+_DURATIONS = {"hour": "For an hour", "thread": "For this thread", "always": "Always"}
+
+
+def asker(approval: Approval) -> str:
+    return f"{approval['program']} in " + (
+        f"thread {approval['thread']}" if approval["thread"] else approval["cwd"]
+    )
+
+
+def choose_answer(approval: Approval, still_wanted: Callable[[], bool]) -> dict[str, Any] | None:
+    """The answer to send, or None if the person gave none."""
+    show(approval)
+    tiers = approval["tiers"]
+    scopes = [f"Allow {tier['label']}: {', '.join(tier['patterns'])}" for tier in tiers]
+    chosen = picker.pick(["Allow once", *map(_fit, scopes), "Deny"], still_wanted)
+    if chosen is None:
+        return None
+    answer = {"id": approval["id"], "allow": chosen <= len(tiers)}
+    if not 0 < chosen <= len(tiers):
+        return answer
+    _tell(f"  {scopes[chosen - 1]}")  # Whole, since the picker may have cut it.
+    durations = [name for name in _DURATIONS if name != "thread" or approval["thread"]]
+    how_long = picker.pick([_DURATIONS[name] for name in durations], still_wanted)
+    return (
+        None
+        if how_long is None
+        else answer | {"tier": tiers[chosen - 1]["label"], "duration": durations[how_long]}
+    )
+
+
+def ask_here(approval_id: str, key_file: str | None) -> None:
+    """For a person's own `fb secret run`. Returns once it is answered, here or elsewhere, or time is up."""
+    admin = Admin()
+    deadline = time.monotonic() + int(admin.get("/config")["approval-wait"])
+
+    def find() -> Approval | None:
+        return next((one for one in admin.get("/approvals")["pending"] if one["id"] == approval_id), None)
+
+    approval = find()
+    if approval and (answer := choose_answer(approval, lambda: time.monotonic() < deadline and bool(find()))):
+        admin.prove(read_admin_key(Path(key_file) if key_file else None))
+        admin.post("/approvals/answer", answer)
+
+
+def show(approval: Approval) -> None:
+    _tell("", f"{approval['id']}  {asker(approval)} asks to", f"  {_shorten(approval['action'])}")
+    questions = [part for part in approval["parts"] if part["decision"] == "ask"]
+    for part in questions[:10] if len(approval["parts"]) > 1 else ():
+        _tell(f"  - {_shorten(part['action'], 200)}: {_shorten(part['reason'], 200)}")
+    if len(approval["parts"]) <= 1 or len(questions) > 10:
+        _tell(f"  because {_shorten(approval['reason'], 200)} (rule: {_shorten(approval['rule'], 200)})")
+
+
+def _shorten(text: str, limit: int = _MAX_SHOWN) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]} [{len(text) - limit:,} MORE CHARACTERS; `fb approvals --json` has all]"
+
+
+def _fit(line: str) -> str:
+    room = shutil.get_terminal_size().columns - 3
+    return line if len(line) <= room else line[: room - 3] + "..."
+
+
+def _tell(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
