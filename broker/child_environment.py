@@ -32,7 +32,7 @@ def enclosing_token(inherited: Mapping[str, str]) -> str:
 def for_lease(lease: Lease, port: int, bundles: Bundles, inherited: Mapping[str, str]) -> Variables:
     return (
         _secret_variables(lease, inherited)
-        | _git_variables(lease, inherited)
+        | _git_variables(lease, port, inherited)
         | _proxy_variables(lease, port)
         | _trust_variables(bundles, inherited)
     )
@@ -53,10 +53,9 @@ def _secret_variables(lease: Lease, inherited: Mapping[str, str]) -> Variables:
     return variables
 
 
-def _git_variables(lease: Lease, inherited: Mapping[str, str]) -> Variables:
+def _git_variables(lease: Lease, port: int, inherited: Mapping[str, str]) -> Variables:
     settings = [setting for loan in lease.loans.values() for setting in loan.git_settings()]
-    if not settings:
-        return {}
+    settings.append((f"credential.http://127.0.0.1:{port}.helper", ""))  # or git would save the proxy login
     count = inherited.get("GIT_CONFIG_COUNT", "")
     first = int(count) if re.fullmatch("[0-9]{1,6}", count) else 0
     variables: Variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}

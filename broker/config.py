@@ -128,10 +128,21 @@ class Config:
         return shown
 
     def redirect(self, origin: Origin) -> Origin:
-        for rule in self._redirects:
-            if rule.host in ("", origin.host) and rule.port in (0, origin.port):
-                return Origin(origin.scheme, rule.to_host or origin.host, rule.to_port or origin.port)
-        return origin
+        rule = self._redirect_for(origin)
+        return (
+            Origin(origin.scheme, rule.to_host or origin.host, rule.to_port or origin.port)
+            if rule
+            else origin
+        )
+
+    def names_address_for(self, origin: Origin) -> bool:
+        """Whether the admin, and not a name server, says where this host is."""
+        rule = self._redirect_for(origin)
+        return bool(rule and rule.to_host)
+
+    def _redirect_for(self, origin: Origin) -> Redirect | None:
+        matching = (r for r in self._redirects if r.host in ("", origin.host) and r.port in (0, origin.port))
+        return next(matching, None)
 
     def proxy_for(self, origin: Origin) -> CompanyProxy | None:
         if self.proxy is None or is_loopback(origin.host):

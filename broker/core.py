@@ -8,11 +8,12 @@ from typing import Any
 from broker import parking
 from broker.home import Home
 from broker.log import explain, log
+from broker.proxy.listener import Proxy
 from broker.services import Loaded, Services
 from broker.version import VERSION, build
 from vault import key_file
 from vault.documents import Documents
-from vault.errors import Locked, VaultError
+from vault.errors import Damaged, Locked, VaultError
 from vault.secrets import Secrets
 from vault.slots import KEY_FILE, KEYRING, Slot, SlotKey
 from vault.store import Vault
@@ -26,6 +27,7 @@ class Broker:
         self.documents = Documents(vault)
         self.build = build()
         self.proxy_port = proxy_port
+        self.proxy = Proxy(self.services)
         self.stop_requested = asyncio.Event()
         # Held across a change to the vault and to its copy in memory, so that the two agree.
         self.changing = asyncio.Lock()
@@ -35,7 +37,7 @@ class Broker:
 
     def services(self) -> Services:
         if self._services is None:
-            raise VaultError(f"{Locked()}{self._why_locked}")
+            raise VaultError(self._why_locked or str(Locked()))
         return self._services
 
     @property
@@ -66,7 +68,8 @@ class Broker:
                     await self.unlock(key)
                     return
             except VaultError as error:
-                self._why_locked = f" (its {slot.kind} slot did not open it: {error})"
+                locked = f"{Locked()} (its {slot.kind} slot did not open it: {error})"
+                self._why_locked = str(error) if isinstance(error, Damaged) else locked
                 log.warning("slot %s did not open the vault: %s", slot.id, error)
 
     async def unlock(self, key: SlotKey) -> None:

@@ -18,6 +18,7 @@ from broker.door import server as agent_door
 from broker.home import Home, socket_address
 from broker.log import log
 from broker.proxy import listener
+from broker.proxy.session import Entrance
 from vault.store import Vault
 
 _HOUSEKEEPING_SECONDS = 5
@@ -34,10 +35,9 @@ async def serve(home: Home, announce_ready: Callable[[], None]) -> None:
         loop.add_signal_handler(number, broker.stop_requested.set)
     await broker.unlock_by_itself()
 
-    proxy = listener.Proxy(broker.services)
     admin_door = AdminDoor(broker, _bind_door(home.admin_door))
     servers = [
-        await proxy.listen(proxy_socket),
+        await broker.proxy.listen(proxy_socket, Entrance()),
         await loop.create_unix_server(
             lambda: Accepted(partial(agent_door.serve, broker)),
             sock=_bind_door(home.agent_door),
@@ -50,7 +50,7 @@ async def serve(home: Home, announce_ready: Callable[[], None]) -> None:
 
     await _keep_house(broker)
     await admin_door.close()
-    await proxy.wait_for_lull(_DRAIN_SECONDS)
+    await broker.proxy.wait_for_lull(_DRAIN_SECONDS)
     for server in servers:
         server.close()
     await broker.close("stop")

@@ -13,6 +13,7 @@ from broker.hosts import Origin
 from broker.permissions.callers import Caller
 from broker.policy.actions import Action
 from broker.processes import watch_exit
+from broker.proxy.upstream import Destination
 from broker.scrub.scrubber import Mask
 
 MAX_LEASES = 10_000
@@ -25,8 +26,16 @@ class Route(NamedTuple):
     loans: list[Loan]
     # Covers every response from a bound host, since a server may repeat a value in a later one.
     mask: Mask | None
+    destination: Destination
     authority: bytes
     label: str
+
+
+class NetworkLimits(NamedTuple):
+    """What a thread may reach besides its secrets' hosts."""
+
+    strict: bool
+    reach: frozenset[tuple[str, int]]
 
 
 @dataclass(eq=False)
@@ -35,6 +44,10 @@ class Lease:
     caller: Caller
     loans: dict[str, Loan]
     token: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
+    limits: NetworkLimits | None = None
+    # A client that ignores proxy variables is known only as its thread, so that has its commands' loans too.
+    thread_lease: "Lease | None" = None
+    inner: set["Lease"] = field(default_factory=set)
     # Each with what it is doing right now, so that a new deny can end it.
     connections: dict[Accepted, Sequence[Action]] = field(default_factory=dict)
     _routes: dict[Origin, Route] = field(default_factory=dict)
@@ -48,9 +61,13 @@ class Lease:
         if route is None:
             if len(self._routes) >= _MAX_ROUTES:
                 self._routes.clear()
-            loans = [loan for loan in self.loans.values() if loan.covers(origin)]
+            lent = dict.fromkeys(loan for lease in (self, *self.inner) for loan in lease.loans.values())
+            loans = [loan for loan in lent if loan.covers(origin)]
             stand_ins = {value: shown for loan in loans for value, shown in loan.stand_ins().items()}
-            route = Route(loans, Mask(stand_ins) if loans else None, origin.authority.encode(), str(origin))
+            mask = Mask(stand_ins) if loans else None
+            route = Route(
+                loans, mask, Destination(origin, bound=True), origin.authority.encode(), str(origin)
+            )
             self._routes[origin] = route
         return route
 
@@ -60,10 +77,17 @@ class Lease:
         if old is None:
             return
         if secret:
-            self.loans[name] = type(old)(secret, old.placeholders)
-        self._routes.clear()
+            self.loans[name] = old.renewed(secret)
+        self.forget_routes()
         if secret is None or secret.binding != old.secret.binding:
             self.hang_up()
+            if self.thread_lease:
+                self.thread_lease.hang_up()
+
+    def forget_routes(self) -> None:
+        self._routes.clear()
+        if self.thread_lease:
+            self.thread_lease.forget_routes()
 
     def hang_up(self) -> None:
         for connection in list(self.connections):
@@ -89,9 +113,16 @@ class Leases:
             raise Refusal(f"{MAX_LEASES} leases are live, which is the limit; end some commands first")
         self._stop_watching[lease] = watch_exit(lease.pid, lambda: self.end([lease]))
         self._by_token[lease.token] = lease
+        if lease.thread_lease:
+            lease.thread_lease.inner.add(lease)
+            lease.forget_routes()
 
     def end(self, leases: Iterable[Lease]) -> None:
         for lease in leases:
             if self._by_token.pop(lease.token, None):
                 self._stop_watching.pop(lease)()
                 lease.hang_up()
+                self.end(list(lease.inner))
+                if lease.thread_lease:
+                    lease.thread_lease.inner.discard(lease)
+                    lease.forget_routes()

@@ -10,7 +10,7 @@ from broker.binding import Secret
 from broker.catalog import Catalog
 from broker.child_environment import Variables
 from broker.credentials.kinds import kind_named
-from broker.credentials.loan import Loan
+from broker.credentials.loan import Lender, Loan
 from broker.errors import BrokerError
 from broker.leases import Lease
 from broker.permissions.callers import Caller
@@ -50,7 +50,9 @@ async def lend(services: Services, pid: int, caller: Caller, wish: Wish, wait: f
     await gate.permit(caller, decisions, wait)
 
     current = (services.catalog.get(name) for name in names)  # They may have changed during a wait.
-    loans = {secret.name: kind_named(secret.kind)(secret) for secret in current}
+    loans = {secret.name: kind_named(secret.kind)(secret, Lender(services, caller)) for secret in current}
+    for loan in loans.values():
+        loan.check_command(wish.command)
     if enclosing:
         loans = _carried_over(enclosing, loans, wish.inherited) | loans
     lease = Lease(pid, caller, loans)

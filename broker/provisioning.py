@@ -13,7 +13,7 @@ from broker import launch
 from broker.errors import BrokerError
 from broker.home import Home
 from broker.proxy.authority import new_authority
-from broker.services import AUDIT_KEY, AUTHORITY
+from broker.services import AUDIT_KEY, AUTHORITY, CONFIG
 from vault.audit import AuditStore, now_ms
 from vault.backup import Backup
 from vault.database import files_of
@@ -38,6 +38,7 @@ def create_vault(home: Home, slot_keys: Sequence[SlotKey]) -> None:
         documents.start()
         documents.put(AUTHORITY, new_authority())
         documents.put(AUDIT_KEY, new_key())
+        _settle_here(vault)
         _start_log(draft, vault, "init")
         _move_in(home, draft)
 
@@ -55,6 +56,7 @@ def restore_vault(home: Home, backup: Backup, key: SlotKey, extra_slots: Sequenc
         key_file_in_its_new_place = [key] if key.kind == KEY_FILE else []
         for slot_key in (*key_file_in_its_new_place, *extra_slots):
             vault.add_slot(slot_key)
+        _settle_here(vault)
         _start_log(draft, vault, "restore")
         with launch.stopped(home):
             return _move_in(home, draft)
@@ -77,6 +79,13 @@ def _workshop(home: Home) -> Iterator[Home]:
     home.make_folders()
     with tempfile.TemporaryDirectory(dir=home.root, prefix=".draft-") as folder:
         yield Home(folder)
+
+
+def _settle_here(vault: Vault) -> None:
+    """Seal what `~` means in rules, or whoever starts the broker could move it by setting HOME."""
+    documents = Documents(vault)
+    settings = orjson.loads(documents.read(CONFIG, default=b"{}"))
+    documents.put(CONFIG, orjson.dumps(settings | {"user-home": str(Path.home())}))
 
 
 def _start_log(draft: Home, vault: Vault, action: str) -> None:

@@ -59,8 +59,11 @@ class Bundles:
     def _write(self, roots: str | None, _stamp: tuple[int, int] | None) -> str:
         # The caller names `roots`, so nothing but certificates is ever copied out of it.
         inherited = certificates_in(Path(roots).read_bytes()) if roots else []
-        content = b"\n".join([*dict.fromkeys([*inherited, *self._extra]), b""])
-        path = self._folder / f"{hashlib.sha256(content).hexdigest()[:16]}.pem"
+        return self.publish(b"\n".join([*dict.fromkeys([*inherited, *self._extra]), b""]), ".pem")
+
+    def publish(self, content: bytes, suffix: str) -> str:
+        """A file for children to read, named after its content. It must hold no value."""
+        path = self._folder / f"{hashlib.sha256(content).hexdigest()[:16]}{suffix}"
         if not path.exists():
             self._folder.mkdir(0o700, exist_ok=True)
             write_private(path, content, overwrite=True)

@@ -46,6 +46,7 @@ def key_files_of(vault: Vault) -> tuple[str, ...]:
 class Loaded:
     """What is read from storage on unlocking, off the event loop."""
 
+    vault: Vault
     catalog: Catalog
     config: Config
     authority: Authority
@@ -59,6 +60,7 @@ class Loaded:
         documents = Documents(vault)
         parked = documents.read(parking.DOCUMENT, default=parking.NO_LEASES)
         return cls(
+            vault,
             Catalog(Secrets(vault).current()),
             Config(orjson.loads(documents.read(CONFIG, default=b"{}"))),
             Authority(documents.read(AUTHORITY)),
@@ -73,6 +75,8 @@ class Services:
     def __init__(self, home: Home, loaded: Loaded, proxy_port: int) -> None:
         self.home = home
         self.proxy_port = proxy_port
+        self.own_ports = {proxy_port}
+        self.vault = loaded.vault
         self.catalog = loaded.catalog
         self.authority = loaded.authority
         self.audit = Audit(loaded.audit_store, loaded.config.audit_records)
@@ -81,7 +85,8 @@ class Services:
         self.hooks = Hooks(self.gate)
         self.leases = Leases()
         self._use(loaded.config)
-        parking.resume(loaded.parked_leases, self.leases, self.catalog, self.bare_caller)
+        self.parked_leases: list[dict[str, Any]] = orjson.loads(loaded.parked_leases)
+        parking.resume(self, None, self.bare_caller)
 
     def bare_caller(
         self, who: dict[str, Any], cwd: str, anchor: str = "", interactive: bool = True

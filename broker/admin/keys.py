@@ -12,6 +12,7 @@ from fastapi.responses import Response, StreamingResponse
 from broker.admin.proof import OfferedKey, TheBroker
 from broker.core import Broker
 from broker.log import explain
+from broker.services import key_files_of
 from vault import backup
 from vault.errors import Damaged
 from vault.slots import PASSPHRASE, Slot
@@ -51,6 +52,7 @@ async def status(broker: TheBroker) -> dict[str, Any]:
 async def add_slot(broker: TheBroker, key: OfferedKey) -> dict[str, Any]:
     async with broker.changing, broker.services().audit.change("key slot add", slot=key.kind):
         added = await asyncio.to_thread(broker.vault.add_slot, key.as_slot_key())
+        broker.services().key_files = key_files_of(broker.vault)
     if added.kind == PASSPHRASE:
         broker.admin_sessions.clear()  # They may have been bought with the passphrase that this replaces.
     return _describe(added)

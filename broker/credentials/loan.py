@@ -3,14 +3,18 @@
 import secrets
 import string
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from broker.binding import Binding, Secret
 from broker.errors import Refusal
 from broker.hosts import Origin
+from broker.permissions.callers import Caller
 from broker.policy.actions import Action
 from broker.proxy.stream import Incoming
+
+if TYPE_CHECKING:
+    from broker.services import Services
 
 _ALPHANUMERIC = string.ascii_letters + string.digits
 
@@ -24,14 +28,29 @@ class Use(NamedTuple):
     word_refusal: Callable[[str], Refusal] | None = None  # in that protocol's error format
 
 
+class Lender(NamedTuple):
+    """What a loan may need of the broker: its audit log, its gate and its upstream settings."""
+
+    services: "Services"
+    caller: Caller
+
+
 class Loan(ABC):
     """One secret, lent to one lease."""
 
     kind: ClassVar[str]
 
-    def __init__(self, secret: Secret, placeholders: dict[str, str] | None = None) -> None:
+    def __init__(self, secret: Secret, lender: Lender, placeholders: dict[str, str] | None = None) -> None:
         self.secret = secret
+        self.lender = lender
         self.placeholders = placeholders or self.new_placeholders()
+
+    def renewed(self, secret: Secret) -> Self:
+        """The same loan, of the secret's new version or binding."""
+        return type(self)(secret, self.lender, self.placeholders)
+
+    def check_command(self, command: Sequence[str]) -> None:  # noqa: B027
+        """Raise Refusal for a command that would seem to work with a placeholder, and would not."""
 
     @classmethod
     @abstractmethod

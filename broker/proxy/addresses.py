@@ -1,4 +1,4 @@
-"""Which addresses a value may be sent to. Pure, so that it is tested without dialling anything."""
+"""What kind of address a name led to. Pure, so that it is tested without dialling anything."""
 
 import ipaddress
 
@@ -6,6 +6,16 @@ from broker.hosts import Origin, as_address
 
 # Cloud metadata services outside the link-local ranges: AWS over IPv6, and Alibaba.
 _METADATA = (ipaddress.ip_address("fd00:ec2::254"), ipaddress.ip_address("100.100.100.200"))
+# These carry an IPv4 address inside, which may be a private one.
+_TRANSLATED = tuple(map(ipaddress.ip_network, ("64:ff9b::/32", "2002::/16", "::/96")))
+_AZURE_HOST = ipaddress.ip_address("168.63.129.16")
+
+
+def is_public(resolved: str) -> bool:
+    address = as_address(resolved.partition("%")[0])
+    if address is None or address == _AZURE_HOST or any(address in network for network in _TRANSLATED):
+        return False
+    return address.is_global and not address.is_multicast
 
 
 def objection(origin: Origin, resolved: str) -> str | None:

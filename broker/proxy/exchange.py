@@ -9,6 +9,7 @@ from broker.leases import Lease, Route
 from broker.log import explain
 from broker.policy.actions import Action
 from broker.policy.decision import Decision
+from broker.proxy.admission import admit
 from broker.proxy.forward import Forwarding
 from broker.proxy.messages import Request
 from broker.proxy.replies import CLOSE, error_reply, status_of
@@ -48,8 +49,11 @@ async def exchange(
                 record.update(use.facts)
 
         # 3. The rules allow it, or a person does.
-        actions = [Action.http(record["method"], origin.host, origin.port, request.target.decode("latin-1"))]
-        actions += [use.action for use in uses if use.action]
+        action = Action.http(record["method"], origin.host, origin.port, request.target.decode("latin-1"))
+        destination = route.destination
+        if not route.loans:
+            destination, action = await admit(services, lease, origin, action)
+        actions = [action, *[use.action for use in uses if use.action]]
         decisions = [services.gate.decide(lease.caller, action) for action in actions]
         if any(decision.effect != "allow" for decision in decisions):
             await _permit(services, lease, decisions, uses)
@@ -66,7 +70,7 @@ async def exchange(
 
         # 6. What comes back is scrubbed.
         forwarding = Forwarding(client, incoming, route, services.upstreams)
-        return await forwarding.run()
+        return await forwarding.run(destination)
     except ConnectionError:
         outcome["error"] = "the client went away"
         return False

@@ -11,7 +11,7 @@ from broker.proxy.framing import Malformed
 from broker.proxy.messages import Response, frame_body, header_block
 from broker.proxy.stream import Client, Incoming
 from broker.proxy.tunnel import FrameScrubber, splice
-from broker.proxy.upstream import Unreachable, Upstream, Upstreams
+from broker.proxy.upstream import Destination, Unreachable, Upstream, Upstreams
 
 _IDEMPOTENT = frozenset((b"GET", b"HEAD", b"OPTIONS", b"PUT", b"DELETE"))
 
@@ -48,15 +48,14 @@ class Forwarding:
     def scrubs(self) -> int:
         return self._scrubs + (self._delivery.scrubs if self._delivery else 0)
 
-    async def run(self) -> bool:
+    async def run(self, destination: Destination) -> bool:
         """Returns whether the client's connection can take another request."""
-        origin, bound = self._incoming.origin, self._route.mask is not None
         request = self._incoming.request
         whole = request.complete and self._incoming.body is None
         body = frame_body(request, request.take(), header_block(request.trailers)) if whole else b""
-        idle = self._upstreams.take_idle(origin, bound)
+        idle = self._upstreams.take_idle(destination)
         while True:
-            upstream = self._upstream = idle or await self._upstreams.connect(origin, bound)
+            upstream = self._upstream = idle or await self._upstreams.connect(destination)
             reusable = False
             try:
                 self._send(body, whole)
@@ -76,7 +75,7 @@ class Forwarding:
                 if self._upload:
                     self._upload.cancel()
                 if reusable:
-                    self._upstreams.give_back(origin, bound, upstream)
+                    self._upstreams.give_back(destination, upstream)
                 else:
                     upstream.channel.abort()
 

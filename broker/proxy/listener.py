@@ -4,10 +4,11 @@ import asyncio
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from broker.channel import Accepted
-from broker.proxy.session import Session
+from broker.proxy.session import Entrance, Session
 from broker.services import Services
 
 
@@ -27,9 +28,10 @@ class Proxy:
         self._current_services = current_services
         self._sessions: set[Session] = set()
 
-    async def listen(self, listener: socket.socket) -> asyncio.Server:
+    async def listen(self, listener: socket.socket, entrance: Entrance) -> asyncio.Server:
+        serve = partial(self._serve, entrance)
         loop = asyncio.get_running_loop()
-        return await loop.create_server(lambda: Accepted(self._serve), sock=listener, backlog=4096)
+        return await loop.create_server(lambda: Accepted(serve), sock=listener, backlog=4096)
 
     async def wait_for_lull(self, seconds: float) -> None:
         """Return when no request is under way, or the time is up."""
@@ -38,8 +40,8 @@ class Proxy:
                 while any(session.busy for session in self._sessions):  # noqa: ASYNC110
                     await asyncio.sleep(0.002)
 
-    async def _serve(self, channel: Accepted) -> None:
-        session = Session(channel, self._current_services)
+    async def _serve(self, entrance: Entrance, channel: Accepted) -> None:
+        session = Session(channel, self._current_services, entrance)
         self._sessions.add(session)
         try:
             await session.serve()

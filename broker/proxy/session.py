@@ -6,6 +6,7 @@ import binascii
 import re
 from collections.abc import Callable
 from contextlib import closing, suppress
+from typing import NamedTuple
 
 from broker.channel import Accepted
 from broker.errors import BrokerError, Refusal
@@ -13,6 +14,7 @@ from broker.hosts import Origin, parse_authority
 from broker.leases import Lease
 from broker.log import explain
 from broker.policy.actions import Action
+from broker.proxy.admission import admit
 from broker.proxy.exchange import exchange
 from broker.proxy.framing import Malformed
 from broker.proxy.messages import Request
@@ -22,25 +24,47 @@ from broker.proxy.tunnel import splice
 from broker.services import Services
 
 _LOGIN_SECONDS = 30
+_HTTP_PORT = 80
 _ABSOLUTE_URL = re.compile(rb"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
 
 
+class Entrance(NamedTuple):
+    """How a connection came in. A thread's listener says who is calling, and perhaps what they dialled."""
+
+    thread_lease: Callable[[], Lease] | None = None
+    dialled: Callable[[Accepted], Origin] | None = None
+
+
 class Session:
-    def __init__(self, channel: Accepted, current_services: Callable[[], Services]) -> None:
+    def __init__(
+        self, channel: Accepted, current_services: Callable[[], Services], entrance: Entrance
+    ) -> None:
         self._channel = channel
         self._current_services = current_services
+        self._entrance = entrance
         self._client = Client(channel)
         self._lease: Lease | None = None
+        self._speaks_http = entrance.dialled is None
         self.busy = False  # A request is under way, so stopping now would break it.
 
     async def serve(self) -> None:
         try:
-            await self._serve_as_proxy()
+            if self._entrance.dialled and self._entrance.thread_lease:
+                lease = self._belong_to(self._entrance.thread_lease())
+                origin = self._entrance.dialled(self._channel)
+                self._speaks_http = origin.port == _HTTP_PORT
+                await self._connect(lease, origin)
+            else:
+                await self._serve_as_proxy()
         except (ConnectionError, TimeoutError):
             return
-        except Exception as error:
+        except Exception as unexpected:
+            error = explain(unexpected)
+            if not self._speaks_http:
+                self._channel.reset()
+                return
             with suppress(ConnectionError):
-                self._channel.write(error_reply(explain(error), CLOSE))
+                self._channel.write(error_reply(error, CLOSE))
             await self._channel.discard_input()
         finally:
             if self._lease:
@@ -48,31 +72,30 @@ class Session:
 
     async def _serve_as_proxy(self) -> None:
         async with asyncio.timeout(_LOGIN_SECONDS):
-            request = await self._log_in()
+            lease, request = await self._log_in()
         while request.method != b"CONNECT":
-            if not await self._exchange(_split_absolute_url(request), request):
-                return None
-            request = await self._log_in()
-
+            if not await self._exchange(lease, _split_absolute_url(request), request):
+                return
+            lease, request = await self._log_in()
         origin = parse_authority("https", request.target.decode("latin-1"))
         if origin is None:
             raise Malformed("CONNECT needs HOST:PORT")
-        assert self._lease
+        await self._connect(lease, origin)
+
+    async def _connect(self, lease: Lease, origin: Origin) -> None:
         # Some clients, such as Node's, tunnel plain HTTP too.
         for candidate in (origin, origin._replace(scheme="http")):
-            if self._lease.route(candidate).loans:
-                return await self._intercept(candidate)
-        return await self._tunnel(self._lease, origin)
+            if lease.route(candidate).loans:
+                return await self._intercept(lease, candidate)
+        return await self._tunnel(lease, origin)
 
-    async def _log_in(self) -> Request:
-        """The next request that names a live lease."""
+    async def _log_in(self) -> tuple[Lease, Request]:
+        """The next request that comes with a live lease."""
         while True:
             request = await self._client.next_message()
-            lease = self._current_services().leases.find(_lease_token(request))
+            lease = self._lease_for(request)
             if lease and self._lease in (None, lease):
-                self._lease = lease
-                lease.connections[self._channel] = ()
-                return request
+                return self._belong_to(lease), request
             refusal = Refusal(
                 "this proxy serves only commands that `fb secret run` started and that still run"
             )
@@ -83,20 +106,33 @@ class Session:
             await self._channel.drain()
             self._client.reader.restart_after_switch()
 
-    async def _intercept(self, origin: Origin) -> None:
+    def _lease_for(self, request: Request) -> Lease | None:
+        """A token counts only at the listener of the place where it was given out."""
+        named = self._current_services().leases.find(_lease_token(request))
+        if self._entrance.thread_lease is None:
+            return named if named and not named.limits else None
+        own = self._entrance.thread_lease()
+        return named if named and named.thread_lease is own else own
+
+    def _belong_to(self, lease: Lease) -> Lease:
+        self._lease = lease
+        lease.connections[self._channel] = ()
+        return lease
+
+    async def _intercept(self, lease: Lease, origin: Origin) -> None:
         self._open_tunnel()
         if origin.scheme == "https":
             try:
                 await self._channel.start_tls(self._current_services().authority.context_for(origin.host))
             except OSError:
                 return
-        while await self._exchange(origin, await self._client.next_message()):
+        self._speaks_http = True
+        while await self._exchange(lease, origin, await self._client.next_message()):
             pass
 
-    async def _exchange(self, origin: Origin, request: Request) -> bool:
-        assert self._lease
+    async def _exchange(self, lease: Lease, origin: Origin, request: Request) -> bool:
         self.busy = True
-        reusable = await exchange(self._current_services(), self._lease, self._client, origin, request)
+        reusable = await exchange(self._current_services(), lease, self._client, origin, request)
         self.busy = False
         if not reusable:
             if not request.complete:
@@ -109,14 +145,16 @@ class Session:
 
     async def _tunnel(self, lease: Lease, origin: Origin) -> None:
         services = self._current_services()
-        action = Action.connection(origin.host, origin.port, public=True)
+        destination, action = await admit(
+            services, lease, origin, Action.connection(origin.host, origin.port, public=True)
+        )
         await services.gate.permit(lease.caller, [services.gate.decide(lease.caller, action)])
         lease.connections[self._channel] = [action]
         seq = await services.audit.write(
             "tunnel", {**lease.caller.who, "host": str(origin), "decision": "allow"}
         )
         try:
-            server = await services.upstreams.tunnel(origin)
+            server = await services.upstreams.tunnel(destination)
         except BrokerError as error:
             services.audit.note("outcome", {"error": str(error)}, about=seq)
             raise
@@ -125,6 +163,8 @@ class Session:
             await splice(self._channel, server)
 
     def _open_tunnel(self) -> None:
+        if self._entrance.dialled:
+            return
         self._channel.write(TUNNEL_OPEN)
         if early := self._client.reader.unparsed:
             self._channel.unread(early)

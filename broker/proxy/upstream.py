@@ -7,12 +7,12 @@ import socket
 import ssl
 import time
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiohappyeyeballs import start_connection
 
 from broker.channel import Channel
-from broker.config import Config
+from broker.config import CompanyProxy, Config
 from broker.errors import BrokerError, Refusal
 from broker.hosts import Origin
 from broker.proxy.addresses import objection
@@ -28,6 +28,14 @@ _MAX_IDLE_PER_ORIGIN = 64
 
 class Unreachable(BrokerError):
     pass
+
+
+class Destination(NamedTuple):
+    """Connections are pooled by this, so none is reused under checks that it did not pass."""
+
+    origin: Origin
+    bound: bool = False  # it may be sent a value
+    addresses: tuple[str, ...] = ()  # already resolved and checked
 
 
 class Upstream(Stream[Response]):
@@ -48,12 +56,11 @@ class Upstream(Stream[Response]):
 class Upstreams:
     def __init__(self, config: Config) -> None:
         self._config = config
-        # Connections that passed the checks for carrying a value are pooled apart from the rest.
-        self._idle: dict[tuple[Origin, bool], list[Upstream]] = {}
+        self._idle: dict[Destination, list[Upstream]] = {}
         self._closed = False
 
-    def take_idle(self, origin: Origin, bound: bool) -> Upstream | None:
-        idle = self._idle.get((origin, bound))
+    def take_idle(self, destination: Destination) -> Upstream | None:
+        idle = self._idle.get(destination)
         while idle:
             upstream = idle.pop()
             if upstream.channel.is_quiet and time.monotonic() - upstream.idle_since < _IDLE_SECONDS:
@@ -61,8 +68,8 @@ class Upstreams:
             upstream.channel.abort()
         return None
 
-    def give_back(self, origin: Origin, bound: bool, upstream: Upstream) -> None:
-        idle = self._idle.setdefault((origin, bound), [])
+    def give_back(self, destination: Destination, upstream: Upstream) -> None:
+        idle = self._idle.setdefault(destination, [])
         if upstream.is_spotless and len(idle) < _MAX_IDLE_PER_ORIGIN and not self._closed:
             upstream.idle_since = time.monotonic()
             idle.append(upstream)
@@ -81,43 +88,57 @@ class Upstreams:
         self._closed = True
         self.sweep()
 
-    async def connect(self, origin: Origin, bound: bool) -> Upstream:
-        """A connection that speaks HTTP to `origin`, over verified TLS if that is https."""
-        if origin.scheme == "http" and (proxy := self._config.proxy_for(origin)) and not bound:
-            upstream = Upstream(await self._reach(proxy.origin, None, verify=proxy.origin))
+    async def resolve(self, origin: Origin) -> tuple[str, ...]:
+        """The addresses to check before connecting. None are known if only the company proxy can tell."""
+        target = self._config.redirect(origin)
+        try:
+            return await _look_up(target)
+        except OSError as error:
+            if self._config.proxy_for(target):
+                return ()
+            raise _unreachable(origin, error) from None
+
+    async def connect(self, destination: Destination) -> Upstream:
+        """A connection that speaks HTTP to the destination, over verified TLS if that is https."""
+        origin = destination.origin
+        proxy = self._config.proxy_for(self._config.redirect(origin))
+        if origin.scheme == "http" and proxy and not destination.bound:
+            upstream = Upstream(await self._open(Destination(proxy.origin), proxy.origin, None, secure=True))
             upstream.is_forward_proxy = True
             return upstream
-        return Upstream(await self._reach(origin, origin if bound else None, verify=origin, chain=True))
+        target = self._config.redirect(origin)
+        return Upstream(
+            await self._open(destination, target, proxy if origin.scheme == "https" else None, True)
+        )
 
-    async def tunnel(self, origin: Origin) -> Channel:
-        return await self._reach(origin, None, verify=None, chain=True)
+    async def tunnel(self, destination: Destination) -> Channel:
+        target = self._config.redirect(destination.origin)
+        return await self._open(destination, target, self._config.proxy_for(target), secure=False)
 
     @property
     def proxy_authorization(self) -> bytes | None:
         proxy = self._config.proxy
         return b"Basic " + base64.b64encode(proxy.login) if proxy and proxy.login else None
 
-    async def _reach(
-        self, origin: Origin, guard: Origin | None, verify: Origin | None, chain: bool = False
+    async def _open(
+        self, destination: Destination, target: Origin, proxy: CompanyProxy | None, secure: bool
     ) -> Channel:
-        target = self._config.redirect(origin) if chain else origin
-        proxy = self._config.proxy_for(target) if chain and origin.scheme == "https" else None
-        channel = None
+        origin, channel = destination.origin, None
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 if proxy:
-                    channel = await self._reach(proxy.origin, None, verify=proxy.origin)
+                    channel = await self._open(Destination(proxy.origin), proxy.origin, None, secure=True)
                     await self._ask_for_tunnel(channel, target)
                 else:
-                    channel = await _dial(target, guard)
-                if verify and verify.scheme == "https":
-                    await channel.start_tls(self._tls, verify.host)
+                    channel = await _dial(destination, target)
+                if secure and origin.scheme == "https":
+                    await channel.start_tls(self._tls, origin.host)
                 return channel
         except BaseException as error:
             if channel:
                 channel.abort()
             if isinstance(error, OSError):
-                raise Unreachable(f"cannot reach {origin.authority}: {_reason(error)}") from None
+                raise _unreachable(origin, error) from None
             raise
 
     async def _ask_for_tunnel(self, channel: Channel, target: Origin) -> None:
@@ -144,17 +165,35 @@ class Upstreams:
         return context
 
 
-async def _dial(target: Origin, guard: Origin | None) -> Channel:
+async def _look_up(target: Origin) -> tuple[str, ...]:
+    found = await asyncio.get_running_loop().getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
+    return tuple(dict.fromkeys(str(address[0]) for *_, address in found))
+
+
+async def _dial(destination: Destination, target: Origin) -> Channel:
     """Resolve once, and connect only to addresses that were checked."""
-    loop = asyncio.get_running_loop()
-    found: list[Any] = await loop.getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
-    for *_, (address, *_) in found:
-        if guard and (reason := objection(guard, address)):
-            raise Refusal(f"{guard.authority} resolves to {address}: {reason}")
-    connected = await start_connection(found, happy_eyeballs_delay=0.25)
+    addresses = destination.addresses or await _look_up(target)
+    for address in addresses if destination.bound else ():
+        if reason := objection(destination.origin, address):
+            raise Refusal(f"{destination.origin.authority} resolves to {address}: {reason}")
+    candidates: list[Any] = [
+        (
+            socket.AF_INET6 if ":" in address else socket.AF_INET,
+            socket.SOCK_STREAM,
+            0,
+            "",
+            (address, target.port),
+        )
+        for address in addresses
+    ]
+    connected = await start_connection(candidates, happy_eyeballs_delay=0.25)
     connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    _, channel = await loop.create_connection(Channel, sock=connected)
+    _, channel = await asyncio.get_running_loop().create_connection(Channel, sock=connected)
     return channel
+
+
+def _unreachable(origin: Origin, error: OSError) -> Unreachable:
+    return Unreachable(f"cannot reach {origin.authority}: {_reason(error)}")
 
 
 def _reason(error: OSError) -> str:

@@ -15,9 +15,7 @@ app = typer.Typer(
     name="config", help="How the broker reaches servers, and how much it logs.", no_args_is_help=True
 )
 
-Key = Annotated[
-    str, typer.Argument(help="upstream-ca, upstream-proxy, upstream-no-proxy, connect-to or audit-records.")
-]
+Key = Annotated[str, typer.Argument(help="As `fb config get` lists them.")]
 
 
 @app.command()

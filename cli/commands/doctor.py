@@ -1,6 +1,7 @@
 """fb doctor"""
 
 import os
+import re
 import shlex
 import stat
 from collections.abc import Iterator
@@ -61,7 +62,8 @@ def _examine(home: Home) -> Iterator[Finding]:
         yield from _check_slots(keys["slots"])
         secrets = ask("secrets")
     except BrokerError as error:
-        fix = "fb unlock" if "fb unlock" in str(error) else f"see {home.log}, or `fb restore` a backup"
+        named = re.search("`(fb [^`]+)`", str(error))
+        fix = named[1] if named else f"see {home.log}, or `fb restore` a backup"
         yield Finding("problem", f"The broker cannot lend secrets: {error}.", fix)
         return
     yield from _check_secrets(secrets)
@@ -106,7 +108,7 @@ def _check_secrets(secrets: list[dict[str, Any]]) -> Iterator[Finding]:
 def _check_audit(admin: Admin, home: Home) -> Iterator[Finding]:
     verdict = admin.get("/audit/verify")
     if verdict["problem"]:
-        fix = "find out who changed it, and keep a copy with `fb audit export`"
+        fix = "find out who changed it; `fb audit reset` then sets it aside and starts a new one"
         yield Finding("problem", f"The audit log {home.audit} does not verify: {verdict['problem']}.", fix)
     else:
         yield Finding("ok", f"The audit log is whole: {output.counted(verdict['records'], 'record')}.")

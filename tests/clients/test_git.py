@@ -74,7 +74,6 @@ def test_the_users_helper_is_neither_asked_nor_given_the_placeholder(server, url
     assert logins == [f"https://me:outdated@{server.host}"]
 
 
-@pytest.mark.xfail(strict=True, reason="git hands the lease's proxy login to the user's credential helper")
 def test_the_users_helper_is_not_given_the_proxy_login(url, brokered, saved_logins):
     brokered("git", "ls-remote", url)
     assert "http://fb:" not in saved_logins.read_text()

@@ -44,7 +44,7 @@ def test_a_named_header_and_two_query_parameters_in_one_request(fb, server):
 @pytest.mark.parametrize("prefix", ["ghp_", "sk-ant-oat01-", "sk_live_", ""])
 def test_a_placeholder_keeps_the_length_and_the_public_prefix_alone(prefix):
     secret = Secret("X", "token", 1, 0, Binding(hosts=("a.test",)), prefix.encode() + b"%" * 30)
-    first, second = (TokenLoan(secret).environment({})["X"] for _ in range(2))
+    first, second = (TokenLoan(secret, None).environment({})["X"] for _ in range(2))
     assert first.startswith(prefix)
     assert first[len(prefix) :].isalnum()
     assert len(first) == len(secret.value)
