@@ -23,18 +23,22 @@ def asker(approval: Approval) -> str:
     )
 
 
+def offer(tier: dict[str, Any]) -> str:
+    return f"Allow {tier['label']}: {', '.join(tier['patterns'])}"
+
+
 def choose_answer(approval: Approval, still_wanted: Callable[[], bool]) -> dict[str, Any] | None:
     """The answer to send, or None if the person gave none."""
     show(approval)
     tiers = approval["tiers"]
-    scopes = [f"Allow {tier['label']}: {', '.join(tier['patterns'])}" for tier in tiers]
+    scopes = [offer(tier) for tier in tiers]
     chosen = picker.pick(["Allow once", *map(_fit, scopes), "Deny"], still_wanted)
     if chosen is None:
         return None
     answer = {"id": approval["id"], "allow": chosen <= len(tiers)}
     if not 0 < chosen <= len(tiers):
         return answer
-    _tell(f"  {scopes[chosen - 1]}")  # Whole, since the picker may have cut it.
+    tell(f"  {scopes[chosen - 1]}")  # Whole, since the picker may have cut it.
     durations = [name for name in _DURATIONS if name != "thread" or approval["thread"]]
     how_long = picker.pick([_DURATIONS[name] for name in durations], still_wanted)
     return (
@@ -59,12 +63,14 @@ def ask_here(approval_id: str, key_file: str | None) -> None:
 
 
 def show(approval: Approval) -> None:
-    _tell("", f"{approval['id']}  {asker(approval)} asks to", f"  {_shorten(approval['action'])}")
+    tell("", f"{approval['id']}  {asker(approval)} asks to", f"  {_shorten(approval['action'])}")
     questions = [part for part in approval["parts"] if part["decision"] == "ask"]
     for part in questions[:10] if len(approval["parts"]) > 1 else ():
-        _tell(f"  - {_shorten(part['action'], 200)}: {_shorten(part['reason'], 200)}")
+        tell(f"  - {_shorten(part['action'], 200)}: {_shorten(part['reason'], 200)}")
     if len(approval["parts"]) <= 1 or len(questions) > 10:
-        _tell(f"  because {_shorten(approval['reason'], 200)} (rule: {_shorten(approval['rule'], 200)})")
+        tell(f"  because {_shorten(approval['reason'], 200)} (rule: {_shorten(approval['rule'], 200)})")
+    if approval["waiting"] > 1:
+        tell(f"  {approval['waiting']} identical calls are waiting, and the answer is for all of them.")
 
 
 def _shorten(text: str, limit: int = _MAX_SHOWN) -> str:
@@ -78,5 +84,5 @@ def _fit(line: str) -> str:
     return line if len(line) <= room else line[: room - 3] + "..."
 
 
-def _tell(*lines: str) -> None:
+def tell(*lines: str) -> None:
     print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)

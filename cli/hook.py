@@ -14,7 +14,7 @@ from broker.home import Home
 from broker.policy.text import printable
 
 BLOCK = 2
-_USAGE = "usage: fb hook claude|codex|kiro [--no-interactive] [--timeout SECONDS]"
+_USAGE = "usage: fb hook claude|codex|kiro [--no-interactive] [--timeout SECONDS] [--project DIR]"
 _ANSWER_SECONDS = 20  # for a broker that has to start, or hangs
 _MARGIN_SECONDS = 3
 # When each agent stops waiting, as `fb hook install` sets it or, for Kiro, by default.
@@ -22,31 +22,43 @@ _AGENT_TIMEOUTS = {"claude": 120, "codex": 120, "kiro": 30}
 
 
 def main(arguments: "list[str]") -> None:
+    status = BLOCK
+    try:
+        if reason := _reason_to_block(arguments):
+            print(reason, file=sys.stderr, flush=True)
+        else:
+            status = 0
+    finally:
+        os._exit(status)  # Skips the interpreter's clean-up, a tenth of the whole call.
+
+
+def _reason_to_block(arguments: "list[str]") -> str:
     try:
         output, reason = _ask_broker(arguments)
         sys.stdout.buffer.write(output)
         sys.stdout.buffer.flush()
     except Waiting as unanswered:
-        reason = f"fb: {unanswered}"
+        return f"fb: {unanswered}"
     except BaseException as error:
         cause = error if isinstance(error, BrokerError) else f"the hook failed with {type(error).__name__}"
-        reason = f"fb could not check this call, so it is refused: {printable(str(cause))}"
-    try:
-        if reason:
-            print(reason, file=sys.stderr, flush=True)
-    finally:
-        os._exit(BLOCK if reason else 0)  # Skips the interpreter's clean-up, a tenth of the whole call.
+        return f"fb could not check this call, so it is refused: {printable(str(cause))}"
+    return reason
+
+
+def _options(words: "list[str]") -> "dict[str, str]":
+    options = dict(zip(words[::2], words[1::2], strict=False))
+    if len(words) % 2 or options.keys() - {"--timeout", "--project"}:
+        raise BrokerError(_USAGE)
+    return options
 
 
 def _ask_broker(arguments: "list[str]") -> "tuple[bytes, str]":
-    agent, *options = arguments
-    interactive = "--no-interactive" not in options
-    options = [option for option in options if option != "--no-interactive"]
-    if agent not in _AGENT_TIMEOUTS or (
-        options and (options[:-1] != ["--timeout"] or not options[1].isdigit())
-    ):
+    agent, *words = arguments
+    interactive = "--no-interactive" not in words
+    options = _options([word for word in words if word != "--no-interactive"])
+    if agent not in _AGENT_TIMEOUTS or not options.get("--timeout", "1").isdecimal():
         raise BrokerError(_USAGE)
-    seconds = max((int(options[1]) if options else _AGENT_TIMEOUTS[agent]) - _MARGIN_SECONDS, 1)
+    seconds = max(int(options.get("--timeout", _AGENT_TIMEOUTS[agent])) - _MARGIN_SECONDS, 1)
     _signal.signal(_signal.SIGALRM, _give_up)
     first_alarm = min(seconds, _ANSWER_SECONDS)
     _signal.alarm(first_alarm)
@@ -55,7 +67,8 @@ def _ask_broker(arguments: "list[str]") -> "tuple[bytes, str]":
     if len(payload) > wire.MAX_CALL_BYTES - 8192:
         raise BrokerError(f"a tool call is limited to {wire.MAX_CALL_BYTES >> 20} MiB")
     # Claude's `cwd` follows its `cd`s. This does not.
-    project = os.fsencode(os.environ.get("CLAUDE_PROJECT_DIR", "")) if agent == "claude" else b""
+    folder = options.get("--project", os.environ.get("CLAUDE_PROJECT_DIR") if agent == "claude" else None)
+    project = os.fsencode(os.path.abspath(folder)) if folder else b""
     home = Home.from_environment()
     try:
         output, reason = call(home, "hook", wire.patience(interactive, 0), agent.encode(), project, payload)

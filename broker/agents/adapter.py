@@ -20,6 +20,7 @@ _PHASES: dict[str, Phase] = {
 }
 _OUR_COMMAND = re.compile(r"(?:^|/)fb'? hook (?:claude|codex|kiro)\b")
 PATH_FIELDS = ("file_path", "path", "filePath", "targetFile", "notebook_path")
+_READ_FIELDS = (*PATH_FIELDS, "file_paths", "paths", "local_path", "scriptPath")
 
 
 class ToolCall(NamedTuple):
@@ -49,6 +50,7 @@ class Adapter(NamedTuple):
     reply: Callable[[Phase, Literal["allow", "ask", "deny"], str], Reply]
     settings_files: tuple[SettingsFile, ...]
     after_install: str = ""
+    hook_options: tuple[str, ...] = ()  # what `fb hook install` puts after `fb hook AGENT`
 
 
 def phase_of(payload: Json) -> Phase:
@@ -70,12 +72,16 @@ def mcp_call(name: str) -> Action:
 
 
 def guessed_actions(tool_input: Json) -> list[Action]:
-    """For a tool that is newer than this table: its command runs, and its path is at least read."""
-    actions = [
-        Action.file("read", tool_input[name]) for name in PATH_FIELDS if isinstance(tool_input.get(name), str)
+    """For a tool that no adapter lists: its command runs, and its paths are at least read."""
+    return [
+        *(Action.file("read", path) for name in _READ_FIELDS for path in _texts(tool_input.get(name))),
+        *(Action.file("write", folder) for folder in _texts(tool_input.get("out_dir"))),
+        *(Action.shell(command) for command in _texts(tool_input.get("command"))),
     ]
-    command = tool_input.get("command")
-    return [*actions, Action.shell(command)] if isinstance(command, str) else actions
+
+
+def _texts(value: object) -> list[str]:
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
 
 
 def with_section(settings: Json, name: str, section: Json) -> Json:

@@ -15,7 +15,7 @@ from broker.agents.adapter import (
     mcp_call,
     text,
 )
-from broker.policy.actions import Action
+from broker.policy.actions import Action, Capability
 
 _EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse")
 # Codex trims each line before it looks for these markers.
@@ -41,15 +41,12 @@ def read(payload: Json) -> ToolCall:
 
 
 def patch_actions(patch: str) -> list[Action]:
-    written: list[str] = []
-    deleted: list[str] = []
+    touched: dict[Capability, list[str]] = {"write": [], "delete": []}
     for marker, path in _MARKER.findall(patch):
-        if marker == "Move to" and written:
-            deleted.append(written[-1])
-        (deleted if marker == "Delete File" else written).append(path.strip())
-    return [Action.files("write", written)] * bool(written) + [Action.files("delete", deleted)] * bool(
-        deleted
-    )
+        if marker == "Move to":
+            touched["delete"] += touched["write"][-1:]
+        touched["delete" if marker == "Delete File" else "write"].append(path.strip())
+    return [Action.files(capability, paths) for capability, paths in touched.items() if paths]
 
 
 def reply(phase: Phase, effect: str, reason: str) -> Reply:
@@ -66,4 +63,6 @@ ADAPTER = Adapter(
     reply,
     (SettingsFile("hooks.json", partial(hook_groups.with_hooks, events=_EVENTS), hook_groups.without_hooks),),
     after_install="Codex skips a new hook until you trust it: start codex and run /hooks.",
+    # A call's `cwd` is the folder that the model chose for it. The hook itself runs in the session's.
+    hook_options=("--project", "."),
 )

@@ -4,13 +4,16 @@ from broker.agents.adapter import HOOK_TIMEOUT_SECONDS, Json, Phase, Reply, is_o
 
 
 def with_hooks(settings: Json, command: str, events: tuple[str, ...]) -> Json:
-    settings = without_hooks(settings)
-    hooks = dict(settings.get("hooks", {}))
+    present = settings.get("hooks", {})
+    hooks = without_hooks(settings).get("hooks", {})
     for event in events:
         handler: Json = {"type": "command", "command": command, "timeout": HOOK_TIMEOUT_SECONDS}
         if event == "PreToolUse":
             handler["onFailure"] = "block"
-        hooks[event] = [*hooks.get(event, []), {"hooks": [handler]}]
+        ours, others = {"hooks": [handler]}, hooks.get(event, [])
+        # Codex trusts a hook by its place in the list, so ours stays where it is.
+        place = present[event].index(ours) if ours in present.get(event, []) else len(others)
+        hooks[event] = [*others[:place], ours, *others[place:]]
     return settings | {"hooks": hooks}
 
 

@@ -89,7 +89,7 @@ def _hook_file_with(settings: Json, command: str) -> Json:
         {
             "name": f"fb {trigger}",
             "trigger": trigger,
-            "action": {"type": "command", "command": _told_the_timeout(command)},
+            "action": {"type": "command", "command": command},
             "timeout": HOOK_TIMEOUT_SECONDS,
         }
         for trigger in ("PreToolUse", "PostToolUse")
@@ -106,7 +106,7 @@ def _agent_with(agent: Json, command: str) -> Json:
     agent = _agent_without(agent)
     hooks = dict(agent.get("hooks", {}))
     # Kiro's cache is keyed by the hook and not by its input, so it would repeat one answer for every call.
-    handler = {"command": _told_the_timeout(command), "matcher": "*", "cache_ttl_seconds": 0}
+    handler = {"command": command, "matcher": "*", "cache_ttl_seconds": 0}
     for event in ("preToolUse", "postToolUse"):
         hooks[event] = [*hooks.get(event, []), handler | {"timeout_ms": HOOK_TIMEOUT_SECONDS * 1000}]
     return agent | {"hooks": hooks}
@@ -121,10 +121,6 @@ def _agent_without(agent: Json) -> Json:
     return with_section(agent, "hooks", hooks)
 
 
-def _told_the_timeout(command: str) -> str:
-    return f"{command} --timeout {HOOK_TIMEOUT_SECONDS}"
-
-
 ADAPTER = Adapter(
     ".kiro",
     "KIRO_HOME",
@@ -135,4 +131,5 @@ ADAPTER = Adapter(
         SettingsFile("agents/*.json", _agent_with, _agent_without),
     ),
     after_install="Kiro 2.x runs hooks only in agents that have a file; install again after you add one.",
+    hook_options=("--timeout", str(HOOK_TIMEOUT_SECONDS)),
 )

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
@@ -22,9 +22,9 @@ _LIFETIME_SECONDS: dict[State, int] = {
     "allowed": 600,  # for a caller that had stopped waiting; its retry uses it up
     "denied": 60,  # so that a loop of retries does not ask again at once
 }
-_MAX_PER_SCOPE = 100
-_MAX_SCOPE_TEXT = 4 << 20
-_MAX_IN_ALL = 1000
+# How many approvals, and how many characters of them, may be kept.
+_ROOM_PER_SCOPE = (100, 4 << 20)
+_ROOM_IN_ALL = (1000, 64 << 20)
 _WATCHER_GAP_SECONDS = 2  # between one poll of a watcher and its next
 
 Key = tuple[str, str, Action]
@@ -47,18 +47,31 @@ class Approval:
     def is_stale(self) -> bool:
         return time.time() - self.since > _LIFETIME_SECONDS[self.state] and not self.waiting
 
-    async def wait_until(self, deadline: float) -> None:
+    @property
+    def is_taken(self) -> bool:
+        """A yes is for those who waited for it or, if nobody did, for the first retry."""
+        return self.state == "allowed" and self.waiting > 0
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
         self.waiting += 1
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
-                    await self.answered.wait()
+            yield
         finally:
             self.waiting -= 1
+
+    async def wait_until(self, deadline: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await self.answered.wait()
 
 
 def _key(caller: Caller, action: Action) -> Key:
     return (caller.scope, caller.context.cwd, action)
+
+
+def _fills(keys: Collection[Key], count: int, characters: int) -> bool:
+    return len(keys) >= count or sum(len(action.subject) for _, _, action in keys) > characters
 
 
 class Approvals:
@@ -81,13 +94,12 @@ class Approvals:
     def find(self, caller: Caller, action: Action) -> Approval | None:
         """Identical asks merge."""
         found = self._by_key.get(_key(caller, action))
-        return None if found is None or found.is_stale else found
+        return None if found is None or found.is_stale or found.is_taken else found
 
     def add(self, approval: Approval) -> None:
         self._by_key = {key: one for key, one in self._by_key.items() if not one.is_stale}
-        scope = approval.caller.scope
-        sizes = [len(action.subject) for in_scope, _, action in self._by_key if in_scope == scope]
-        if len(self._by_key) >= _MAX_IN_ALL or len(sizes) >= _MAX_PER_SCOPE or sum(sizes) > _MAX_SCOPE_TEXT:
+        in_scope = [key for key in self._by_key if key[0] == approval.caller.scope]
+        if _fills(in_scope, *_ROOM_PER_SCOPE) or _fills(self._by_key, *_ROOM_IN_ALL):
             raise Refusal("too many approvals are waiting already; a person can run `fb approvals watch`")
         self._by_key[_key(approval.caller, approval.decision.action)] = approval
         self._announce()

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from broker.audit import Audit
@@ -79,27 +80,28 @@ class Gate:
             if decision.effect == "deny":
                 self._audit.note("refusal", self._record(caller, decision))
                 raise Refusal(await self._explain(caller, decision))
-        asks = [decision for decision in decisions if decision.effect == "ask"]
+        asks = list({one.action: one for one in decisions if one.effect == "ask"}.values())
         if asks and not caller.interactive:
             self._audit.note("prompt", self._record(caller, asks[0]) | {"answer": "nobody to ask"})
             raise Refusal(await self._explain(caller, asks[0]))
 
         deadline = asyncio.get_running_loop().time() + min(wait, self.wait_seconds)
-        approvals = [await self._ask(caller, decision) for decision in asks]
-        for approval in approvals:
-            await approval.wait_until(deadline)
-            await self._require_allowed(caller, approval)
-        for approval in approvals:
-            self.approvals.forget(approval)
+        with ExitStack() as joined:
+            approvals = [await self._ask(caller, decision, joined) for decision in asks]
+            for approval in approvals:
+                await approval.wait_until(deadline)
+                await self._require_allowed(caller, approval)
+            for approval in approvals:
+                self.approvals.forget(approval)
         return [approval.prompt for approval in approvals]
 
     async def _require_allowed(self, caller: Caller, approval: Approval) -> None:
-        if approval.state == "denied":
-            raise Refusal(f"approval {approval.id} was refused. Do not try it again, nor in another way.")
         # The rules may have changed during the wait, and no approval lifts a deny.
         decision = await self.judge(caller, approval.decision.action)
         if decision.effect == "deny":
             raise Refusal(await self._explain(caller, decision))
+        if approval.state == "denied":
+            raise Refusal(f"approval {approval.id} was refused. Do not try it again, nor in another way.")
         if decision.effect == "ask" and approval.state != "allowed":
             advice = f"To allow it once, a person can run: fb approvals allow {approval.id}. Then try again."
             raise Unanswered(f"{await self._explain(caller, decision)}\n{advice}", approval.id)
@@ -161,20 +163,23 @@ class Gate:
         self._next_expiry = min((grant.until for grant in grants), default=math.inf)
         self.refresh()
 
-    async def _ask(self, caller: Caller, decision: Decision) -> Approval:
+    async def _ask(self, caller: Caller, decision: Decision, joined: ExitStack) -> Approval:
         tiers = await asyncio.to_thread(scope_tiers, decision, self.policy(caller), caller.context)
         approval = self.approvals.find(caller, decision.action)  # Only now: another may have asked meanwhile.
-        if approval is None:
-            approval = Approval(caller, decision, tiers)
-            self.approvals.add(approval)
-            try:
-                approval.prompt = await self.record_prompt(caller, decision, approval=approval.id)
-            except BaseException:
-                self.approvals.forget(approval)
-                raise
-            if self.rulebook.settings.switches.notifications:
-                asked = redact_action(decision.action, self._known_values()).describe()[:200]
-                self._notifier.notify(f"May it {asked}? Answer with `fb approvals watch`.")
+        if approval:
+            joined.enter_context(approval.joined())
+            return approval
+        approval = Approval(caller, decision, tiers)
+        self.approvals.add(approval)
+        joined.enter_context(approval.joined())
+        try:
+            approval.prompt = await self.record_prompt(caller, decision, approval=approval.id)
+        except BaseException:
+            self.approvals.forget(approval)
+            raise
+        if self.rulebook.settings.switches.notifications:
+            asked = redact_action(decision.action, self._known_values()).describe()[:200]
+            self._notifier.notify(f"May it {asked}? Answer with `fb approvals watch`.")
         return approval
 
     async def _explain(self, caller: Caller, decision: Decision) -> str:

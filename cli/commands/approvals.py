@@ -44,27 +44,46 @@ def allow(
         str | None, typer.Option(help="More than once: a scope as the picker names it, or its first word.")
     ] = None,
     duration: Annotated[
-        Literal["hour", "thread", "always"], typer.Option("--for", help="How long a scope lasts.")
-    ] = "hour",
+        Literal["hour", "thread", "always"] | None,
+        typer.Option("--for", help="How long a scope lasts; by default an hour. Alone, the narrowest scope."),
+    ] = None,
 ) -> None:
     """Allow one waiting action, once or for a scope."""
     admin = Admin()
     approval = _announce(admin, approval_id)
-    labels = [tier["label"] for tier in approval["tiers"] if scope and tier["label"].startswith(scope)]
+    answer = {"id": approval_id, "allow": True}
+    if scope or duration:
+        tier = _tier_named(approval, scope or "")
+        asking.tell(f"  {asking.offer(tier)}")
+        answer |= {"tier": tier["label"], "duration": duration or "hour"}
     admin.prove_for(context)
-    answer = {"id": approval_id, "allow": True, "tier": labels[0] if labels else scope, "duration": duration}
     admin.post("/approvals/answer", answer)
     output.say("Allowed.")
 
 
+def _tier_named(approval: asking.Approval, start: str) -> dict[str, Any]:
+    for tier in approval["tiers"]:
+        if tier["label"].startswith(start):
+            return dict(tier)
+    offered = ", ".join(tier["label"] for tier in approval["tiers"])
+    raise BrokerError(f"its scopes are: {offered}" if offered else "this can only be allowed once")
+
+
 @app.command()
-def deny(context: typer.Context, approval_id: Id) -> None:
-    """Refuse one waiting action."""
+def deny(
+    context: typer.Context,
+    approval_id: Annotated[str | None, typer.Argument(metavar="[ID]")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Refuse everything that waits.")] = False,
+) -> None:
+    """Refuse one waiting action, or all."""
+    if bool(approval_id) == everything:
+        raise BrokerError("give either an ID or --all")
     admin = Admin()
-    _announce(admin, approval_id)
+    refused = [_announce(admin, approval_id)] if approval_id else admin.get("/approvals")["pending"]
     admin.prove_for(context)
-    admin.post("/approvals/answer", {"id": approval_id, "allow": False})
-    output.say("Denied.")
+    for approval in refused:
+        admin.post("/approvals/answer", {"id": approval["id"], "allow": False})
+    output.say(f"Denied {output.counted(len(refused), 'action')}.")
 
 
 @app.command()
@@ -81,10 +100,18 @@ def watch(context: typer.Context) -> None:
         seen.add(approval["id"])
         answer = asking.choose_answer(approval, partial(feed.has, approval["id"]))
         if answer and feed.has(approval["id"]):
-            admin.post("/approvals/answer", answer)
-            output.say("  Allowed." if answer["allow"] else "  Denied.")
+            output.say(f"  {_send(admin, answer)}")
         else:
             output.say("  Left waiting." if feed.has(approval["id"]) else "  Answered elsewhere.")
+
+
+def _send(admin: Admin, answer: dict[str, Any]) -> str:
+    """One answer that fails does not end the watch. If the broker has gone, the feed does."""
+    try:
+        admin.post("/approvals/answer", answer)
+    except BrokerError as error:
+        return f"Not answered: {error}"
+    return "Allowed." if answer["allow"] else "Denied."
 
 
 class _Feed:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from broker.home import Home
 from cli import output
 from cli.admin import Admin
 
@@ -21,8 +22,12 @@ def install(agent: Agent) -> None:
     """Add fb's hooks to the agent's user settings. Nothing else there changes."""
     from broker.agents.known import adapter_named
 
-    _set_hooks(agent, shlex.join([os.path.abspath(sys.argv[0]), "hook", agent]), "Added fb's hooks to")
-    output.say(*filter(None, [adapter_named(agent).after_install]))
+    adapter = adapter_named(agent)
+    command = shlex.join([os.path.abspath(sys.argv[0]), "hook", agent, *adapter.hook_options])
+    _set_hooks(agent, command, "Added fb's hooks to")
+    output.say(*filter(None, [adapter.after_install]))
+    if not os.path.exists(Home.from_environment().vault):
+        output.say("There is no vault yet, so every tool call is refused until you run `fb init`.")
 
 
 @app.command()
@@ -50,6 +55,9 @@ def _add_hook_command(agent: str) -> None:
         ] = False,
         timeout: Annotated[
             int | None, typer.Option(help="After how many seconds the agent stops waiting.")
+        ] = None,
+        project: Annotated[
+            Path | None, typer.Option(help="The agent's project, in place of the folder that a call names.")
         ] = None,
     ) -> None:
         """Declared for --help and completion alone: cli.entry hands real calls to cli.hook."""
