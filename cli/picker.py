@@ -22,10 +22,10 @@ def pick(choices: Sequence[str], still_wanted: Callable[[], bool]) -> int | None
     before = termios.tcgetattr(terminal)
     try:
         tty.setcbreak(terminal)
-        _draw(terminal, choices, 0)
         # Keys meant for the previous question must not answer one that nobody has read.
         select.select([], [], [], _SETTLE_SECONDS)
         termios.tcflush(terminal, termios.TCIFLUSH)
+        _draw(terminal, choices, 0)  # Only now, so that no key pressed at the sight of it is lost.
         return _choose(terminal, choices, still_wanted)
     finally:
         os.write(terminal, b"\r\x1b[J\x1b[?25h")

@@ -9,6 +9,7 @@ from itertools import islice
 from broker.errors import Refusal
 from broker.policy.project import PROJECT_FILE, narrowing
 from broker.policy.rules import RuleSet
+from broker.policy.urls import normal_file_path
 from broker.policy.yaml_tree import SettingsError
 
 _MAX_PROJECT_BYTES = 256 * 1024
@@ -32,7 +33,7 @@ class Disk:
 
 def workspace_around(folder: str, home: str) -> tuple[str, ...]:
     """The repository that holds `folder`, else the folder. The home and what is above it are never one."""
-    candidate = folder = os.path.normpath(folder)
+    candidate = folder = normal_file_path(folder)
     while not _holds(candidate, home):
         if os.path.lexists(f"{candidate}/.git"):
             return (candidate,)
