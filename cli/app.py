@@ -8,7 +8,20 @@ import typer
 
 from broker.errors import FAILED, BrokerError
 from broker.version import VERSION
-from cli.commands import approvals, audit, broker, config, doctor, hook, key, policy, secret, tools, vault
+from cli.commands import (
+    approvals,
+    audit,
+    broker,
+    config,
+    doctor,
+    hook,
+    key,
+    policy,
+    report,
+    secret,
+    tools,
+    vault,
+)
 from vault.errors import VaultError
 
 _USAGE_ERROR = 2
@@ -20,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (vault, doctor, secret, policy, tools, approvals, hook, audit, key, config, broker):
+for group in (vault, doctor, secret, policy, tools, approvals, report, hook, audit, key, config, broker):
     app.add_typer(group.app)
 
 

@@ -8,7 +8,7 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from broker.admin import approvals, audit, config, keys, policy, proof, secrets
+from broker.admin import approvals, audit, config, keys, policy, proof, report, secrets
 from broker.core import Broker
 from broker.errors import BrokerError, Refusal
 from broker.log import explain
@@ -21,6 +21,7 @@ def create_app(broker: Broker) -> FastAPI:
     app = FastAPI(title="fb admin", openapi_url=None)
     app.state.broker = broker
     app.include_router(proof.router)
+    app.include_router(report.reading)
     for area in AREAS:
         app.include_router(area.reading)
         app.include_router(area.proven, dependencies=[Depends(proof.require_session)])

@@ -17,6 +17,7 @@ from broker.policy.actions import EFFECTS, Capability, Effect
 from broker.policy.text import printable
 from cli import output
 from cli.admin import Admin, ask
+from cli.commands.report import print_family
 from cli.output import AsJson, Yes
 
 if TYPE_CHECKING:
@@ -195,6 +196,27 @@ def import_file(context: typer.Context, file: Path, yes: Yes = False) -> None:
         output.say("It holds no rule that fb can take over.")
 
 
+@app.command()
+def adopt(
+    context: typer.Context,
+    what: Annotated[
+        list[str], typer.Argument(metavar="FAMILY|FILE", help="A candidate of `fb report`, or a .yaml file.")
+    ],
+    yes: Yes = False,
+) -> None:
+    """Add the rule that `fb report` proposes for a family, or the rules of a project's .fb/policy.yaml."""
+    name = " ".join(what)
+    # By its ending too, or an agent could answer `adopt 'git fetch'` with a file of that name.
+    if name.endswith((".yaml", ".yml")) and (" " not in name or os.path.lexists(name)):
+        adopt_project_file(context, Path(name), yes)
+        return
+    family = Admin().get("/report/family", name=name)
+    if not family["proposal"]:
+        raise BrokerError(f"no rule is proposed for {name}, because {family['held_back']['because']}")
+    print_family(family)
+    _adopt_shown(context, name, family["proposal"]["text"], len(family["proposal"]["rules"]), yes)
+
+
 def adopt_project_file(context: typer.Context, file: Path, yes: bool) -> None:
     from broker.policy.settings import parse
 
@@ -204,10 +226,13 @@ def adopt_project_file(context: typer.Context, file: Path, yes: bool) -> None:
     except ValueError as error:
         raise BrokerError(f"{file}: {'; '.join(str(error).splitlines()[:10])}") from None
     preview_rules(rules)
-    output.confirm(f"Add {output.counted(len(rules), 'rule')}, for all projects?", yes)
-    report_change(
-        Admin.proven(context).post("/policy/adopt-project", {"path": str(file.absolute()), "text": text})
-    )
+    _adopt_shown(context, str(file.absolute()), text, len(rules), yes)
+
+
+def _adopt_shown(context: typer.Context, source: str, text: str, rule_count: int, yes: bool) -> None:
+    """Sends the text itself, so that prompts recorded meanwhile cannot change what is stored."""
+    output.confirm(f"Add {output.counted(rule_count, 'rule')}, for all projects?", yes)
+    report_change(Admin.proven(context).post("/policy/adopt-project", {"path": source, "text": text}))
 
 
 def preview_rules(rules: "Sequence[Rule]") -> None:

@@ -1,0 +1,1 @@
+"""What past prompts say about the rules: families of intent, and rules worth adopting."""
