@@ -18,6 +18,7 @@ _RIVAL_PROXY_VARIABLES = (
     "npm_config_https_proxy",
     "CARGO_HTTP_PROXY",
 )
+LOOPBACK = "localhost,127.0.0.1,::1"
 _LEASE_URL = re.compile(r"http://fb:([0-9a-f]+)@.*")
 
 Variables = dict[str, str | None]  # None removes one
@@ -67,7 +68,7 @@ def _git_variables(lease: Lease, port: int, inherited: Mapping[str, str]) -> Var
 def _proxy_variables(lease: Lease, port: int) -> Variables:
     # An inherited NO_PROXY could send a bound host around the broker, so it is always replaced.
     hosts = (origin.host for loan in lease.loans.values() for origin in loan.secret.binding.origins)
-    direct = None if any(map(is_loopback, hosts)) else "localhost,127.0.0.1,::1"
+    direct = None if any(map(is_loopback, hosts)) else LOOPBACK
     return {
         **dict.fromkeys(_PROXY_VARIABLES, f"http://fb:{lease.token}@127.0.0.1:{port}"),
         **dict.fromkeys(_RIVAL_PROXY_VARIABLES),

@@ -7,14 +7,12 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from broker.admin.door import AdminDoor
-from broker.channel import Accepted
 from broker.core import Broker
-from broker.door import server as agent_door
+from broker.door.server import serve_door
 from broker.home import Home, socket_address
 from broker.log import log
 from broker.proxy import listener
@@ -36,14 +34,8 @@ async def serve(home: Home, announce_ready: Callable[[], None]) -> None:
     await broker.unlock_by_itself()
 
     admin_door = AdminDoor(broker, _bind_door(home.admin_door))
-    servers = [
-        await broker.proxy.listen(proxy_socket, Entrance()),
-        await loop.create_unix_server(
-            lambda: Accepted(partial(agent_door.serve, broker)),
-            sock=_bind_door(home.agent_door),
-            backlog=4096,
-        ),
-    ]
+    proxy = await broker.proxy.listen(proxy_socket, Entrance())
+    agent_door = asyncio.create_task(serve_door(broker, _bind_door(home.agent_door)))
     gc.freeze()  # What is loaded by now lives as long as the process; the collector need not walk it again.
     log.info("serving %s as process %d", home.root, os.getpid())
     announce_ready()
@@ -51,8 +43,8 @@ async def serve(home: Home, announce_ready: Callable[[], None]) -> None:
     await _keep_house(broker)
     await admin_door.close()
     await broker.proxy.wait_for_lull(_DRAIN_SECONDS)
-    for server in servers:
-        server.close()
+    proxy.close()
+    agent_door.cancel()
     await broker.close("stop")
 
 
@@ -77,7 +69,7 @@ def _bind_door(path: str) -> socket.socket:
     Path(path).unlink(missing_ok=True)
     door = socket.socket(socket.AF_UNIX)
     door.bind(socket_address(path))
-    door.listen(128)
+    door.listen(4096)
     return door
 
 

@@ -48,6 +48,7 @@ class Lease:
     # A client that ignores proxy variables is known only as its thread, so that has its commands' loans too.
     thread_lease: "Lease | None" = None
     inner: set["Lease"] = field(default_factory=set)
+    on_end: Callable[[], None] | None = None
     # Each with what it is doing right now, so that a new deny can end it.
     connections: dict[Accepted, Sequence[Action]] = field(default_factory=dict)
     _routes: dict[Origin, Route] = field(default_factory=dict)
@@ -123,6 +124,8 @@ class Leases:
                 self._stop_watching.pop(lease)()
                 lease.hang_up()
                 self.end(list(lease.inner))
+                if lease.on_end:
+                    lease.on_end()
                 if lease.thread_lease:
                     lease.thread_lease.inner.discard(lease)
                     lease.forget_routes()

@@ -17,6 +17,7 @@ from broker.permissions.callers import Caller
 from broker.policy.actions import Action
 from broker.processes import Peer
 from broker.services import Services
+from broker.threads.running import Thread
 
 _MAX_LISTED = 20
 
@@ -38,7 +39,9 @@ def lease_identity(peer: Peer, program: str) -> dict[str, Any]:
     return {"lease": secrets.token_hex(4), "program": program, "pid": peer.pid, "uid": peer.uid}
 
 
-async def lend(services: Services, pid: int, caller: Caller, wish: Wish, wait: float) -> Variables:
+async def lend(
+    services: Services, pid: int, caller: Caller, wish: Wish, wait: float, thread: Thread | None
+) -> Variables:
     gate = services.gate
     names = [secret.name for secret in choose(services.catalog, wish.names, wish.program)]
     enclosing = services.leases.find(child_environment.enclosing_token(wish.inherited))
@@ -53,10 +56,17 @@ async def lend(services: Services, pid: int, caller: Caller, wish: Wish, wait: f
     loans = {secret.name: kind_named(secret.kind)(secret, Lender(services, caller)) for secret in current}
     for loan in loans.values():
         loan.check_command(wish.command)
-    if enclosing:
+    if thread:
+        # The same loans, so that what the thread already captured or cached with them stays good.
+        loans |= {name: loan for name, loan in thread.lease.loans.items() if name in loans}
+    if enclosing and enclosing.limits is (thread.limits if thread else None):
         loans = _carried_over(enclosing, loans, wish.inherited) | loans
     lease = Lease(pid, caller, loans)
-    variables = child_environment.for_lease(lease, services.proxy_port, services.bundles, wish.inherited)
+    if thread:
+        lease.limits, lease.thread_lease = thread.limits, thread.lease
+        variables = thread.variables_for(lease, wish.inherited)
+    else:
+        variables = child_environment.for_lease(lease, services.proxy_port, services.bundles, wish.inherited)
     services.leases.add(lease)  # First, so that a change to a secret reaches it while the record is written.
     try:
         await services.audit.write("lease", {**caller.who, "secrets": list(loans), "decision": "allow"})

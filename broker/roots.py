@@ -12,7 +12,7 @@ from vault.files import write_private
 
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 _MAX_BUNDLE_BYTES = 8 << 20
-_SYSTEM_BUNDLES = (
+SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/cert.pem",
@@ -22,7 +22,7 @@ _SYSTEM_BUNDLES = (
 @cache
 def system_roots() -> str:
     """The file of the system's roots. No environment variable has a say."""
-    for path in (*_SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile):
+    for path in (*SYSTEM_BUNDLES, ssl.get_default_verify_paths().openssl_cafile):
         if os.path.isfile(path):
             return path
     import certifi

@@ -1,5 +1,6 @@
 """Everything that exists only while the vault is unlocked."""
 
+import hmac
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,9 @@ from broker.proxy.authority import Authority
 from broker.proxy.upstream import Upstreams
 from broker.roots import Bundles
 from broker.scrub.scrubber import forget_values
+from broker.threads import records
+from broker.threads.records import Record
+from broker.threads.running import Threads
 from vault.audit import AuditStore
 from vault.documents import Documents
 from vault.secrets import Secrets
@@ -53,6 +57,8 @@ class Loaded:
     audit_store: AuditStore
     rulebook: Rulebook
     key_files: tuple[str, ...]
+    thread_records: dict[str, Record]
+    ticket_key: bytes
     parked_leases: bytes
 
     @classmethod
@@ -67,6 +73,9 @@ class Loaded:
             AuditStore(Path(home.audit), documents.read(AUDIT_KEY)),
             Rulebook.read(documents),
             key_files_of(vault),
+            records.load(documents.read(records.DOCUMENT, default=b"[]")),
+            # Derived from a key that lasts, so that a rotation leaves running threads their tickets.
+            hmac.digest(documents.read(AUDIT_KEY), b"thread tickets", "sha256"),
             parked,
         )
 
@@ -84,6 +93,7 @@ class Services:
         self.gate = Gate(loaded.rulebook, self.audit, self.catalog.recognisable_values)
         self.hooks = Hooks(self.gate)
         self.leases = Leases()
+        self.threads = Threads(self, loaded.thread_records, loaded.ticket_key)
         self._use(loaded.config)
         self.parked_leases: list[dict[str, Any]] = orjson.loads(loaded.parked_leases)
         parking.resume(self, None, self.bare_caller)

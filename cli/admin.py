@@ -50,6 +50,7 @@ class Admin:
         import httpx  # A tenth of a second, which most listings can do without.
 
         home = Home.from_environment()
+        home.require_outside_thread()
         call(home, "ping")
         # verify=False only skips loading roots: there is no TLS on a Unix socket.
         transport = httpx.HTTPTransport(uds=socket_address(home.admin_door), verify=False, trust_env=False)

@@ -20,6 +20,10 @@ def run(arguments: "list[str]") -> None:
             from cli import secret_run
 
             secret_run.main(words[2:], key_file)  # Returns only if it was asked for help.
+        if words[:2] == ["thread", "run"]:
+            from cli import thread_run
+
+            thread_run.main(words[2:], key_file)
         from cli.app import main
 
         main(arguments)

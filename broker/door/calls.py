@@ -1,22 +1,30 @@
 """One call at the agent door, and reading its fields."""
 
-from collections.abc import Iterator
+import socket
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from broker.core import Broker
 from broker.door import wire
+from broker.door.connection import Connection
 from broker.errors import BrokerError
 from broker.permissions.callers import Caller
 from broker.processes import Peer
+from broker.threads.running import Thread
 
 
 class Call(NamedTuple):
     broker: Broker
     peer: Peer
     fields: list[bytes]
+    connection: Connection
+    thread: Callable[[], Thread] | None  # set if the call came from inside one
+    serve_door: Callable[[socket.socket, Callable[[], Thread]], Awaitable[None]]
 
     def caller(self, who: dict[str, Any], cwd: str, anchor: str = "", interactive: bool = True) -> Caller:
+        if self.thread:
+            return self.thread().caller(who, cwd, anchor, interactive)
         return self.broker.services().bare_caller(who, cwd, anchor, interactive)
 
 

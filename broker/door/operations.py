@@ -13,6 +13,7 @@ from broker.door.calls import Call, malformed_if_failing, read_patience, texts
 from broker.lending import Wish, lease_identity, lend
 from broker.permissions.callers import Caller
 from broker.policy.actions import CAPABILITIES, Action
+from broker.threads.operations import thread_attach, thread_finish, thread_start, thread_stop, threads
 
 
 async def run(call: Call) -> list[bytes]:
@@ -21,9 +22,8 @@ async def run(call: Call) -> list[bytes]:
         wish = Wish(names, command, dict(variable.split("=", 1) for variable in variables))
         who = lease_identity(call.peer, wish.program)
         interactive, wait = read_patience(patience)
-    changes = await lend(
-        call.broker.services(), call.peer.pid, call.caller(who, cwd, "", interactive), wish, wait
-    )
+    caller, thread = call.caller(who, cwd, "", interactive), call.thread() if call.thread else None
+    changes = await lend(call.broker.services(), call.peer.pid, caller, wish, wait, thread)
     return [(name if value is None else f"{name}={value}").encode() for name, value in changes.items()]
 
 
@@ -72,9 +72,17 @@ async def stop(call: Call) -> list[bytes]:
     return []
 
 
+_ANYWHERE = (run, hook, check, secrets, status, ping, lock, threads, thread_stop)
+_OUTSIDE_THREADS = (stop, thread_start, thread_attach, thread_finish)
+
+
+def _name(operation: Callable[[Call], object]) -> bytes:
+    return operation.__name__.replace("_", "-").encode()
+
+
 OPERATIONS: dict[bytes, Callable[[Call], Awaitable[list[bytes]]]] = {
-    operation.__name__.encode(): operation
-    for operation in (run, hook, check, secrets, status, ping, lock, stop)
+    _name(operation): operation for operation in (*_ANYWHERE, *_OUTSIDE_THREADS)
 }
+OUTSIDE_THREADS = frozenset(map(_name, _OUTSIDE_THREADS))
 # A newer CLI may ask these of an older broker. Their form never changes.
-OF_ANY_BUILD = (b"status", b"lock", b"stop")
+OF_ANY_BUILD = (b"status", b"lock", b"stop", b"thread-attach")

@@ -4,6 +4,11 @@ A message is a four-byte length, then fields joined by NUL. A call is [build, op
 answered by [OK, ...], [FAIL, exit status, message], [WAITING, approval id, message] or [OUTDATED].
 """
 
+import _socket
+import os
+import sys
+
+MAX_DESCRIPTORS = 64
 MAX_CALL_BYTES = 32 << 20
 OK = b"ok"
 FAIL = b"fail"
@@ -52,6 +57,21 @@ def unpack(received: bytes | bytearray) -> "list[bytes] | None":
     """The first message's fields, or None until all of it is there."""
     size = announced_size(received)
     return bytes(received[4:size]).split(b"\0") if len(received) >= size else None
+
+
+def send_with_descriptors(connection: _socket.socket, data: bytes, descriptors: "list[int]") -> None:
+    rights = b"".join(descriptor.to_bytes(4, sys.byteorder) for descriptor in descriptors)
+    sent = connection.sendmsg([data], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)]) if rights else 0
+    if sent < len(data):
+        connection.sendall(data[sent:])
+
+
+def receive_with_descriptors(connection: _socket.socket) -> "tuple[bytes, list[int]]":
+    data, extras, _flags, _sender = connection.recvmsg(1 << 17, _socket.CMSG_SPACE(4 * MAX_DESCRIPTORS))
+    descriptors = [number for _level, _kind, rights in extras for number in memoryview(rights).cast("i")]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return data, descriptors
 
 
 def join_lists(*lists: "list[bytes]") -> "list[bytes]":

@@ -1,0 +1,1 @@
+"""Threads: the kernel lock, planned by the broker and put in place by the launcher."""

@@ -1,0 +1,49 @@
+"""Reading and writing where an agent has written before, and may have left a trap."""
+
+import os
+import shutil
+import stat
+
+
+def read_plain(path: str, limit: int) -> bytes | None:
+    """None unless it is a plain file within the limit: never through a link, never waiting on a pipe."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return None
+    try:
+        found = os.fstat(descriptor)
+        return os.read(descriptor, limit) if stat.S_ISREG(found.st_mode) and found.st_size <= limit else None
+    finally:
+        os.close(descriptor)
+
+
+def clear_path(top: str, relative: str, *, folder: bool) -> str:
+    """Make `relative` a real folder or file below `top`, whatever was there. No thread may run there."""
+    path = top
+    names = relative.strip("/").split("/")
+    for depth, name in enumerate(names, 1):
+        path, wants_folder = f"{path}/{name}", folder or depth < len(names)
+        mode = os.lstat(path).st_mode if os.path.lexists(path) else None
+        if mode is not None and (stat.S_ISDIR(mode) if wants_folder else stat.S_ISREG(mode)):
+            continue
+        if mode is not None:
+            remove(path)
+        if wants_folder:
+            os.mkdir(path, 0o700)
+        else:
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+    return path
+
+
+def remove(path: str) -> None:
+    """Also folders without write permission, as Go leaves in its cache. Links are never followed."""
+    if os.path.islink(path) or os.path.lexists(path) != os.path.isdir(path):
+        os.unlink(path)
+    elif os.path.isdir(path):
+        os.chmod(path, 0o700)
+        for parent, folders, _ in os.walk(path):
+            for child in (f"{parent}/{name}" for name in folders):
+                if not os.path.islink(child):
+                    os.chmod(child, 0o700)
+        shutil.rmtree(path)

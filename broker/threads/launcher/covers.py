@@ -1,0 +1,44 @@
+"""Mounts that protect single files and folders inside a thread's writable folders."""
+
+import os
+
+from broker.threads.launcher import kernel
+
+# Where, what to show there, and whether read-only. Showing a folder in its own place stops its renaming.
+Cover = tuple[str, str, bool]
+
+
+def apply(covers: "list[Cover]") -> None:
+    for path, shown, read_only in covers:
+        source, target = kernel.open_exactly(shown), kernel.open_exactly(path)
+        try:
+            kernel.bind(source, target, read_only=read_only)
+        finally:
+            os.close(source)
+            os.close(target)
+
+
+def keep_in_place(covers: "list[Cover]", mount_table: int, watcher: int) -> None:
+    """Cover a file again when it was replaced from outside, as editors and git do: that drops its mount."""
+    names = {os.fsencode(os.path.basename(path)) + b"\0" for path, _, _ in covers}
+    while True:
+        events = os.read(watcher, 1 << 16)
+        if not any(name in events for name in names):
+            continue
+        mounted = _mount_points(mount_table)
+        for cover in covers:
+            try:
+                if _as_in_mount_table(cover[0]) not in mounted:
+                    apply([cover])
+            except FileNotFoundError:
+                continue
+
+
+def _mount_points(mount_table: int) -> "set[bytes]":
+    os.lseek(mount_table, 0, os.SEEK_SET)
+    table = b"".join(iter(lambda: os.read(mount_table, 1 << 16), b""))
+    return {line.split(b" ")[4] for line in table.split(b"\n") if line}
+
+
+def _as_in_mount_table(path: str) -> bytes:
+    return b"".join(b"\\%03o" % byte if byte in b" \t\n\\" else bytes([byte]) for byte in os.fsencode(path))

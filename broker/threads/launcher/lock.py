@@ -1,0 +1,155 @@
+"""Running one command behind the lock that the broker planned."""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import marshal
+import os
+import select
+import stat
+import sys
+
+from broker.errors import BrokerError
+from broker.home import Home, socket_address
+from broker.threads.launcher import link
+from broker.threads.launcher.inside import LINE, STOPPED, UP
+from broker.threads.launcher.sockets import listen
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from broker.threads.launcher.terminal import Terminal
+    from broker.threads.plan import Launch
+
+STOP = _signal.SIGUSR1  # from `fb thread stop`
+_PASSED_ON = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGQUIT, _signal.SIGTSTP)
+_GRACE_SECONDS = 3
+_NO_NAMESPACES = (
+    "bubblewrap could not build the lock, so nothing was run. Where user namespaces are restricted: on "
+    "Ubuntu 24.04 and later, install deploy/apparmor/fb-bwrap; in a container, allow them; see docs/threads.md"
+)
+
+
+def run_locked(home: Home, launch: "Launch", command: "list[str]", tell: "Callable[[str], None]") -> int:
+    """Returns the command's exit status."""
+    if any(stat.S_ISDIR(os.fstat(standard).st_mode) for standard in range(3)):
+        raise BrokerError("stdin, stdout and stderr cannot be folders: one would be a way out of the lock")
+    published = [_publish(port) for port in launch["publish"]]
+    door = _socket.socket(_socket.AF_UNIX)
+    door.bind(socket_address(launch["door"]))
+    door.listen(1024)
+    terminal = _own_terminal()
+    line, inner_line = _socket.socketpair()
+    sandbox = _spawn(launch["sandbox"], inner_line, terminal)
+    try:
+        if line.recv(1) != UP:
+            if terminal:
+                terminal.start()  # It holds what bubblewrap had to say.
+                terminal.finish()
+            raise BrokerError(_NO_NAMESPACES if sys.platform == "linux" else "sandbox-exec refused the lock")
+        first_process, watched, listeners = _complete(launch, sandbox, published, tell)
+        attachment = [launch["thread"].encode(), b"%d" % first_process]
+        link.attach(
+            home,
+            [*attachment, *(os.fsencode(role) for role, _, _ in launch["listeners"])],
+            [door.fileno(), *listeners],
+        )
+        orders = {
+            **launch["orders"],
+            "command": command,
+            "terminal": terminal.replaced[0] if terminal else None,
+        }
+        line.sendall(marshal.dumps(orders))
+        _supervise(sandbox, line, watched, terminal)
+    except BaseException:
+        os.kill(sandbox, _signal.SIGKILL)
+        raise
+    status = os.waitstatus_to_exitcode(os.waitpid(sandbox, 0)[1])
+    return status if status >= 0 else 128 - status
+
+
+def _publish(port: int) -> _socket.socket:
+    try:
+        return listen("127.0.0.1", port)
+    except OSError as error:
+        raise BrokerError(f"cannot publish port {port}: {error.strerror}") from None
+
+
+def _own_terminal() -> "Terminal | None":
+    replaced = [standard for standard in range(3) if os.isatty(standard)]
+    if not replaced:
+        return None
+    from broker.threads.launcher.terminal import Terminal
+
+    return Terminal(replaced)
+
+
+def _spawn(arguments: "list[str]", line: _socket.socket, terminal: "Terminal | None") -> int:
+    if sys.platform == "linux":
+        from broker.threads.launcher import kernel
+
+        kernel.leave_session_keyring()
+    places = [(terminal.inner, standard) for standard in terminal.replaced] if terminal else []
+    moves = [(os.POSIX_SPAWN_DUP2, source, target) for source, target in [*places, (line.fileno(), LINE)]]
+    # A session of its own: it never has our terminal, and signals reach it only through us.
+    sandbox = os.posix_spawn(arguments[0], arguments, {}, file_actions=moves, setsid=True)
+    line.close()
+    return sandbox
+
+
+def _complete(
+    launch: "Launch", sandbox: int, published: "list[_socket.socket]", tell: "Callable[[str], None]"
+) -> "tuple[int, list[_socket.socket], list[int]]":
+    """The first process inside, the lines whose closing means that the lock has failed, and the listeners."""
+    if sys.platform != "linux":
+        return sandbox, [], [listen(address, port).detach() for _, address, port in launch["listeners"]]
+    from broker.threads.launcher import warden
+
+    with open(f"/proc/{sandbox}/task/{sandbox}/children") as children:
+        first_process = int(children.read())
+    warden_line, listeners, notice = warden.start(launch, first_process, published)
+    if notice:
+        tell(notice)
+    return first_process, [warden_line], listeners
+
+
+def _supervise(
+    sandbox: int, line: _socket.socket, watched: "list[_socket.socket]", terminal: "Terminal | None"
+) -> None:
+    """Until the first process inside has gone, which takes every other with it."""
+
+    def pass_on(number: int, _frame: object = None) -> None:
+        try:  # noqa: SIM105
+            line.send(bytes([number]))
+        except OSError:
+            pass
+
+    def stop(_number: int, _frame: object) -> None:
+        pass_on(_signal.SIGTERM)
+        _signal.alarm(_GRACE_SECONDS)
+
+    if terminal:
+        terminal.start()
+        _signal.signal(_signal.SIGWINCH, lambda *_: terminal.copy_size())
+        _signal.signal(_signal.SIGCONT, lambda *_: terminal.take_over())
+    try:
+        if line.recv(1) != UP:
+            return  # The probe failed, and has said why.
+        for number in _PASSED_ON:
+            _signal.signal(number, pass_on)
+        _signal.signal(STOP, stop)
+        _signal.signal(_signal.SIGALRM, lambda *_: os.kill(sandbox, _signal.SIGKILL))
+        while select.select([line, *watched], [], [])[0] == [line]:
+            news = line.recv(1)
+            if not news:
+                return
+            if news == STOPPED and terminal:
+                terminal.hand_back()
+            if news == STOPPED:
+                os.kill(os.getpid(), _signal.SIGSTOP)
+                pass_on(_signal.SIGCONT)
+        os.kill(sandbox, _signal.SIGKILL)
+        raise BrokerError("a protected file could not be kept covered, so the thread was ended")
+    finally:
+        if terminal:
+            terminal.finish()

@@ -1,0 +1,165 @@
+"""Turning a plan into what the launcher needs: a command line, listeners, an environment and a probe."""
+
+import os
+import shlex
+import shutil
+import socket
+import sys
+from collections.abc import Iterable, Mapping
+
+from broker.errors import BrokerError
+from broker.home import THREAD_DOOR
+from broker.hosts import Origin, as_address, is_loopback
+from broker.roots import system_roots
+from broker.services import Services
+from broker.threads import bubblewrap, seatbelt
+from broker.threads.kit import NAME_SERVER
+from broker.threads.launcher import inside
+from broker.threads.plan import Launch, Plan
+from broker.threads.planning import Site
+from broker.threads.repository import checkout_around
+from broker.threads.running import Thread
+
+# Above the range that the kernel hands out, and far from those that people choose.
+_PROXY_PORT, _REDIRECT_PORT = 61_080, 61_081
+_MAX_NAMED = 3
+
+
+def sandbox_program() -> str:
+    """From the system's folders: the user's PATH may lead into a folder that an agent writes."""
+    name = "bwrap" if sys.platform == "linux" else "sandbox-exec"
+    found = shutil.which(name, path="/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin")
+    if not found:
+        raise BrokerError(
+            "threads need bubblewrap, and never run without it: install the package `bubblewrap`"
+        )
+    return found
+
+
+def proxy_port() -> int:
+    if sys.platform == "linux":
+        return _PROXY_PORT
+    with socket.create_server(("127.0.0.1", 0)) as free:  # macOS has no network of the thread's own.
+        return int(free.getsockname()[1])
+
+
+def trust_bundle(services: Services) -> str:
+    return services.bundles.extending(system_roots())
+
+
+def environment(thread: Thread, variables: Mapping[str, str]) -> dict[str, str]:
+    """`variables` have passed the launcher's allow-list."""
+    services, kit = thread.services, thread.kit
+    own = {
+        "HOME": services.user_home if sys.platform == "linux" else kit.home,
+        "TMPDIR": "/tmp" if sys.platform == "linux" else kit.home,
+        "PATH": f"{kit.inside}/bin:{variables.get('PATH', os.defpath)}",
+        "PWD": thread.ticket.cwd,
+        "GIT_CONFIG_SYSTEM": f"{kit.inside}/gitconfig",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "FB_THREAD": thread.name,
+        THREAD_DOOR: f"{kit.inside}/door.sock",
+    }
+    merged = {**variables, **thread.variables_for(thread.lease, {}), **own}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def describe(thread: Thread, site: Site, plan: Plan, variables: dict[str, str], notices: list[str]) -> Launch:
+    options, kit = site.options, site.kit
+    listeners = [("proxy", "127.0.0.1", thread.ticket.proxy_port)]
+    if sys.platform == "linux":
+        listeners += [
+            ("redirect", "127.0.0.1", _REDIRECT_PORT),
+            ("names", NAME_SERVER, 53),
+            *_host_ports(thread),
+        ]
+        wall = bubblewrap.arguments(plan)
+    else:
+        ports = [thread.ticket.proxy_port, *(port for host, port in options.reachable if is_loopback(host))]
+        wall = ["-p", seatbelt.profile(plan, kit.door, ports, options.publish)]
+    probe = {
+        "read_only": [
+            "/",
+            "/usr",
+            "/etc",
+            "/proc/sys/kernel/core_pattern",
+            kit.inside,
+            *plan.read_only - plan.replaced.keys(),
+        ],
+        "absent": _identities([*site.secret_places, thread.services.home.vault, *plan.hidden]),
+        "same": _identities([*options.folders, *options.reads]),
+    }
+    # Imported and not run as a file, so that its compiled form is used.
+    first_process = (
+        f"import sys; sys.path.append({os.path.dirname(inside.__file__)!r}); import inside; inside.run()"
+    )
+    return Launch(
+        thread=thread.name,
+        sandbox=[sandbox_program(), *wall, sys.executable, "-I", "-S", "-X", "utf8", "-c", first_process],
+        door=kit.door,
+        listeners=listeners,
+        redirect_port=_REDIRECT_PORT,
+        publish=list(options.publish) if sys.platform == "linux" else [],
+        covers=plan.covers(),
+        orders={
+            "probe": probe,
+            "host_port": thread.services.proxy_port,
+            "cwd": thread.ticket.cwd,
+            "environment": variables,
+        },
+        variables=list(options.variables),
+        notices=notices,
+    )
+
+
+def notices(thread: Thread, hidden: list[str]) -> list[str]:
+    options, home = thread.ticket.options, thread.services.user_home
+
+    def short(path: str) -> str:
+        return f"~{path.removeprefix(home)}" if path.startswith(f"{home}/") else path
+
+    opened = {
+        "writes": map(short, options.folders),
+        "reads": map(short, options.reads),
+        "lends": options.secrets,
+        "passes": options.variables,
+        "publishes": map(str, options.publish),
+        "reaches": options.reach,
+        "trusts": ["all tools"] if options.trust_all else options.trust_tools,
+        "network": ["strict"] * options.strict,
+    }
+    parts = [f"{verb} {listed}" for verb, items in opened.items() if (listed := ", ".join(items))]
+    lines = [f"thread {thread.name}: {'; '.join(parts)}"]
+    if hidden:
+        names = [os.path.relpath(path, thread.ticket.cwd) for path in sorted(hidden, key=len)]
+        more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+        importable = [name for name in names if os.path.basename(name).startswith(".env")]
+        advice = (
+            f"; move its secrets in with `fb secret import {shlex.quote(importable[0])}`"
+            if importable
+            else ""
+        )
+        lines.append(f"hidden by rules: {', '.join(names[:_MAX_NAMED])}{more}{advice}")
+    checkout = checkout_around(thread.ticket.cwd, home)
+    if checkout and checkout.top not in (*options.folders, *options.reads):
+        lines.append(
+            f"git needs the whole repository: start in {short(checkout.top)}, or name it with --folder"
+        )
+    return lines
+
+
+def _host_ports(thread: Thread) -> list[tuple[str, str, int]]:
+    """A listener inside for each port of the host's loopback that was opened, or that a secret is bound to."""
+    bound = (origin for loan in thread.lease.loans.values() for origin in loan.secret.binding.origins)
+    reached = (Origin("https", host, port) for host, port in sorted(thread.limits.reach))
+    places = {
+        (str(as_address(origin.host) or "127.0.0.1"), origin.port): f"{origin.bracketed_host}:{origin.port}"
+        for origin in (*reached, *bound)
+        if is_loopback(origin.host) and "*" not in origin.host
+    }
+    return [(authority, address, port) for (address, port), authority in places.items()]
+
+
+def _identities(paths: Iterable[str]) -> list[str]:
+    found = ((path, os.stat(path)) for path in paths if os.path.exists(path))
+    return [f"{status.st_dev} {status.st_ino} {path}" for path, status in found]

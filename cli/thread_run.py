@@ -1,0 +1,76 @@
+"""`fb thread run`: have the broker plan a lock, and run the command behind it. Imports cost at each start."""
+
+import marshal
+import os
+import sys
+
+from broker.door import wire
+from broker.door.client import call
+from broker.errors import BrokerError
+from broker.home import Home
+from broker.policy.text import printable
+from broker.threads.launcher.lock import run_locked
+from broker.threads.variables import is_passed_in
+from cli.options import parse
+from cli.secret_run import with_approvals
+
+_USAGE = "usage: fb thread run [OPTION]... [--] COMMAND...; `fb thread run --help` lists the options"
+_VALUED = (
+    "--name",
+    "--folder",
+    "--read",
+    "--secret",
+    "--publish",
+    "--reach",
+    "--env",
+    "--trust-tools",
+    "--net",
+)
+_FLAGS = ("--trust-all", "--no-interactive", "--reset")
+
+
+def main(arguments: "list[str]", key_file: "str | None") -> None:
+    parsed = parse(arguments, {"-s": "--secret", **{name: name for name in _VALUED}}, _FLAGS, _USAGE)
+    if parsed is None:
+        return
+    options, command = parsed
+    for option in options.keys() & {"--folder", "--read"}:
+        options[option] = [os.path.realpath(folder) for folder in options[option] if folder]
+    home = Home.from_environment()
+    passed = [os.fsencode(f"{name}={value}") for name, value in os.environ.items() if is_passed_in(name)]
+    given = [[os.fsencode(word) for word in (name, *values)] for name, values in options.items()]
+
+    def ask_for_plan(seconds: int) -> "list[bytes]":
+        head = [
+            wire.patience("--no-interactive" not in options, seconds),
+            os.getcwdb(),
+            os.fsencode(command[0]),
+        ]
+        return call(home, "thread-start", *wire.join_lists(head, passed, *given))
+
+    launch = marshal.loads(bytes.fromhex(with_approvals(ask_for_plan, key_file)[0].decode()))
+    # What --env names goes straight in. The broker has no need to see it.
+    environment = launch["orders"]["environment"]
+    environment |= {
+        name: os.environ[name] for name in launch["variables"] if name in os.environ
+    } | environment
+    for notice in launch["notices"]:
+        _tell(notice)
+    try:
+        status = run_locked(home, launch, command, _tell)
+    finally:
+        _report(home, launch["thread"])
+    os._exit(status)
+
+
+def _report(home: Home, thread: str) -> None:
+    try:
+        lines = [os.fsdecode(line) for line in call(home, "thread-finish", thread.encode())]
+    except BrokerError as error:
+        lines = [f"what this run left behind is reported at the next start: {error}"]
+    for line in lines:
+        _tell(line)
+
+
+def _tell(line: str) -> None:
+    print(f"fb: {printable(line)}", file=sys.stderr, flush=True)
