@@ -29,9 +29,9 @@ _CAUTIONS = {
     "read": "Agents can read every file in {}, now and later, unless a rule restricts it.",
     "write": "Agents can write any file in {} that is not hidden, including code that you later run.",
     "notebook": "Agents can change any notebook in {}. Its cells have your access when you run them.",
-    "browser": "Agents can open any page here. A page can carry instructions in, and a URL data out.",
+    "browser": "Agents can open any page of this host. A page can carry instructions in, and a URL data out.",
     "mcp": "Agents can call this tool with any arguments. fb knows only its name, not what it does.",
-    "aws": "Agents can make this call with any parameters and any lent key. A write can replace what is there.",
+    "aws": "Agents can make this call with any parameters and any lent key. A write can replace data.",
     "http": "It covers every path below this one, with any query and body. A * can span several steps.",
 }
 
