@@ -11,7 +11,6 @@ from broker.door import wire
 from broker.door.client import Waiting, call
 from broker.errors import BrokerError
 from broker.home import Home
-from broker.policy.text import printable
 
 BLOCK = 2
 _USAGE = "usage: fb hook claude|codex|kiro [--no-interactive] [--timeout SECONDS] [--project DIR]"
@@ -40,6 +39,8 @@ def _reason_to_block(arguments: "list[str]") -> str:
     except Waiting as unanswered:
         return f"fb: {unanswered}"
     except BaseException as error:
+        from broker.policy.text import printable
+
         cause = error if isinstance(error, BrokerError) else f"the hook failed with {type(error).__name__}"
         return f"fb could not check this call, so it is refused: {printable(str(cause))}"
     return reason

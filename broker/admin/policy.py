@@ -97,6 +97,8 @@ async def replace_text(broker: TheBroker, new: NewText) -> dict[str, Any]:
     def edit(_text: str) -> str:
         if broker.services().gate.rulebook.version != new.based_on:
             raise BrokerError("the rules changed while you were editing them")
+        if not new.text.strip():  # More often a failed save than a wish to drop every deny.
+            raise BrokerError("the text is empty; to have no rules at all, write `rules: []`")
         return new.text
 
     return await _change(broker, "edit", edit)

@@ -1,5 +1,6 @@
 """Claude Code."""
 
+import re
 from functools import partial
 
 from broker.agents import hook_groups
@@ -18,6 +19,7 @@ from broker.policy.actions import Action
 
 _PROMPTING_MODES = ("default", "manual", "acceptEdits", "plan")
 _EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
+_BY_EXTENSION = re.compile(r"(?:\*\*/)?\*\.(\w+|\{\w+(?:,\w+)*\})")
 
 
 def read(payload: Json) -> ToolCall:
@@ -54,9 +56,13 @@ def _actions(tool: str, given: Json) -> list[Action] | None:
             return [
                 Action.file("read", (folder or "/") if absolute else f"{text(given, 'path', '.')}/{folder}")
             ]
+        case "Grep" if given.get("output_mode") == "content":
+            by_extension = _BY_EXTENSION.fullmatch(text(given, "glob", ""))
+            return [
+                Action.search(text(given, "path", "."), by_extension[1].strip("{}") if by_extension else "")
+            ]
         case "Grep":
-            shows_lines = given.get("output_mode") == "content"
-            return [Action.file("read", text(given, "path", "."), recursive=shows_lines)]
+            return [Action.file("read", text(given, "path", "."))]
         case "WebFetch":
             return [Action.browser(text(given, "url"))]
         case "WebSearch":

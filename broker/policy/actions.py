@@ -32,6 +32,7 @@ class Action(NamedTuple):
     words: tuple[str, ...] = ()  # a command that is already split, or several paths
     recursive: bool = False
     injected: bool = False
+    extensions: str = ""  # for a search: the only kinds of file that it opens, such as "py,pyi"
 
     @staticmethod
     def shell(text: str) -> "Action":
@@ -45,6 +46,10 @@ class Action(NamedTuple):
     def file(capability: Capability, path: str, *, recursive: bool = False) -> "Action":
         """A read, write, delete or notebook edit. `..` stays, since its meaning depends on symlinks."""
         return Action(capability, path, recursive=recursive)
+
+    @staticmethod
+    def search(folder: str, extensions: str) -> "Action":
+        return Action("read", folder, recursive=True, extensions=extensions)
 
     @staticmethod
     def files(capability: Capability, paths: Sequence[str]) -> "Action":
@@ -129,5 +134,6 @@ class Action(NamedTuple):
             case "browser" if not self.subject:
                 return "search the web"
         verbs = {"shell": "run", "notebook": "edit notebook", "browser": "open", "mcp": "call MCP tool"}
-        scope = " and everything in it" if self.recursive else ""
+        below = f"the {self.extensions} files" if self.extensions else "everything"
+        scope = f" and {below} in it" if self.recursive else ""
         return f"{verbs.get(self.capability, self.capability)} {self.subject}{scope}"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
+from unicodedata import normalize
 
 import re2
 from ahocorasick_rs import BytesAhoCorasick
@@ -38,14 +39,18 @@ class Matcher:
         options.dot_nl = options.never_capture = True
         options.case_sensitive = not self.ignores_case
         try:
-            return re2.compile(_encoded(self.expression), options)
+            return re2.compile(self._comparable(self.expression), options)
         except re2.error as error:
             raise BadPattern(error.args[0].decode(errors="replace")) from None
 
     def matches(self, text: str) -> bool:
         if not self.sees_word_breaks:
             text = text.replace(WORD_BREAK, " ")
-        return self.compiled.fullmatch(_encoded(text)) is not None
+        return self.compiled.fullmatch(self._comparable(text)) is not None
+
+    def _comparable(self, text: str) -> bytes:
+        """A file system that ignores case also ignores how an accent is encoded."""
+        return _encoded(normalize("NFC", text) if self.ignores_case else text)
 
 
 def regex_matcher(expression: str) -> Matcher:
@@ -88,4 +93,4 @@ def _encoded(text: str) -> bytes:
 
 
 def _folded(text: str) -> bytes:
-    return _encoded(text.replace(WORD_BREAK, " ").casefold())
+    return _encoded(normalize("NFD", text.replace(WORD_BREAK, " ").casefold()))

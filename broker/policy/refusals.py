@@ -1,9 +1,11 @@
 """A refusal, worded for an agent to pass on to a person."""
 
+import json
 import shlex
 
 from broker.policy.context import Context, Policy
 from broker.policy.decision import Decision, strictest
+from broker.policy.settings import rule_fields
 from broker.policy.text import printable
 from broker.policy.tiers import scope_tiers
 
@@ -20,6 +22,7 @@ def refusal(decision: Decision, policy: Policy, context: Context) -> str:
     lines.append(f"Rule: {decision.rule} ({_shortened(printable(decision.reason))})")
     if commands := remedy(decision, policy, context):
         lines.append(f"To allow it, a person can run: {commands}")
+        lines += _overriding_rules(decision, policy, context)
     else:
         lines.append("No rule can allow it as written. Reword it, or ask a person.")
     return "\n".join(lines)
@@ -33,6 +36,15 @@ def remedy(decision: Decision, policy: Policy, context: Context) -> str | None:
         commands = " && ".join(_allow_command(rule.capability, rule.match[0]) for rule in tier.rules)
         return commands if commands.isprintable() else "fb policy edit"
     return None
+
+
+def _overriding_rules(decision: Decision, policy: Policy, context: Context) -> list[str]:
+    """What to write in the editor, since no command adds a rule with `despite`."""
+    if decision.effect != "ask" or not any(part.hits for part in decision.deciding_parts):
+        return []
+    narrowest = scope_tiers(decision, policy, context)[:1]
+    rules = [json.dumps(rule_fields(rule)) for tier in narrowest for rule in tier.rules]
+    return [_shortened(f"The rules to add there: {', '.join(rules)}")] if rules else []
 
 
 def _allow_command(capability: str, pattern: str) -> str:

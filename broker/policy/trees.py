@@ -51,7 +51,7 @@ class TreeSearch:
     def _paths_below(self, action: Action, spellings: Sequence[str]) -> Iterator[str]:
         for folder in spellings:
             yield from self._named_by_rules(folder.rstrip("/"))
-        yield from self._on_disk(spellings[-1], follow_links=action.capability != "delete")
+        yield from self._on_disk(spellings[-1], action)
 
     def _named_by_rules(self, folder: str) -> Iterator[str]:
         """Found without a walk, so neither depth nor the size of the tree hides them."""
@@ -66,17 +66,20 @@ class TreeSearch:
             for layer in self._layers:
                 yield from (top + root[len(anchor) :] for root in layer.restricted_roots(start))
 
-    def _on_disk(self, top: str, *, follow_links: bool) -> Iterator[str]:
+    def _on_disk(self, top: str, action: Action) -> Iterator[str]:
         files = self._context.files
+        endings = tuple(f".{extension}" for extension in action.extensions.lower().split(",") if extension)
         pending, seen = deque([top]), {top}
         while pending:
             folder = pending.popleft()
             for name in files.entries(folder) or ():
                 path = f"{folder.rstrip('/')}/{name}"
+                if endings and not name.lower().endswith(endings) and files.entries(path) is None:
+                    continue
                 yield path
                 real = files.resolve(path)
                 if real != path:
-                    if not follow_links:
+                    if action.capability == "delete":  # It removes the link, and does not follow it.
                         continue
                     yield real
                 if name not in UNSEARCHED and real not in seen:

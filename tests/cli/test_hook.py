@@ -160,3 +160,18 @@ def test_kiro_in_both_spellings(fb, before, after, shell, write):
     assert verdict(fb, "kiro", asked) == "allow"
     reply(fb, "kiro", tool_call(fb, shell, {"command": "make"}, after))
     assert last_prompt(fb)["ran"]
+
+
+def test_a_search_by_extension_is_asked_about_only_if_it_can_open_a_denied_file(fb):
+    folder = fb.work / "searched"
+    (folder / "api").mkdir(parents=True)
+    (folder / "api/.env.local").touch()
+
+    def search(glob):
+        given = {"pattern": "x", "path": str(folder), "glob": glob, "output_mode": "content"}
+        return verdict(fb, "claude", tool_call(fb, "Grep", given), "--no-interactive")
+
+    assert {search(glob) for glob in ("*.py", "**/*.{ts,tsx}")} == {"allow"}
+    assert {search(glob) for glob in ("", "*.{py,local}", "*.py,*", "*.py .env*", "!*.py")} == {"deny"}
+    (folder / "link.py").symlink_to("api/.env.local")
+    assert search("*.py") == "deny"

@@ -14,13 +14,15 @@ def import_rules(path: str, text: str, home: str) -> Imported:
     """Tell the format from the file's absolute path and content. Raises ValueError if it fits none."""
     text = text.removeprefix("\ufeff")
     try:
-        if path.endswith(".rules"):
+        if path.lower().endswith(".rules"):
             return import_codex(text)
-        if path.endswith((".yaml", ".yml")):
+        if path.lower().endswith((".yaml", ".yml")):
             return import_kiro_permissions(text)
         document = json.loads(text)
         if document.keys() & {"tools", "allowedTools", "toolsSettings"} or "rules" in document["permissions"]:
             return import_kiro_agent(document)
         return import_claude(document["permissions"], user_wide=path.startswith(f"{home}/.claude/"))
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON, and not named .yaml or .rules: {error}") from None
     except (AttributeError, KeyError, TypeError, SyntaxError, RecursionError, MemoryError) as error:
         raise ValueError(f"not a Kiro, Claude Code or Codex permission file ({error!r})") from None

@@ -29,6 +29,8 @@ def test_a_bad_edit_names_its_line_and_keeps_the_old_rules(fb):
     assert "line 3" in fb.admin("policy", "edit", draft, status=125).stderr
     assert "line 3" in fb.admin("policy", "edit", env={"EDITOR": f"cp {draft}"}, status=125).stderr
     assert "bad pattern" in fb.admin("policy", "allow", "shell", "--regex", "(", status=125).stderr
+    draft.write_text("\n")
+    assert "empty" in fb.admin("policy", "edit", draft, status=125).stderr
     assert fb.api("/policy") == before
 
 

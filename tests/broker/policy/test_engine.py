@@ -138,3 +138,10 @@ def test_an_http_regex_concerns_every_host(machine):
 
 def test_any_error_in_a_check_denies(machine):
     assert machine.decide(Action.file("read", "src/main.py"), files=None).effect == "deny"
+
+
+@pytest.mark.parametrize("written", ["caf\u00e9", "cafe\u0301"])
+@pytest.mark.parametrize("typed", ["caf\u00e9", "CAFE\u0301"])
+def test_a_denied_path_holds_however_its_accents_are_encoded(machine, written, typed):
+    machine.use(f"rules: [{{deny: read, match: ./{written}}}]")
+    assert machine.effect(f"cat {typed}/menu") == "deny"

@@ -23,6 +23,7 @@ def test_a_refusal_names_the_part_and_the_rule(machine):
         "Part: run git push",
         "Rule: ask shell git push * (a push publishes work)",
         "To allow it, a person can run: fb policy edit",
+        'The rules to add there: {"allow": "shell", "match": "git push", "despite": "git push *"}',
     ]
 
 

@@ -93,3 +93,9 @@ def test_kiro_agent(machine):
 def test_other_files_are_refused(path, text):
     with pytest.raises(ValueError, match="not a Kiro"):
         import_rules(path, text, "/home")
+
+
+def test_the_format_is_told_from_an_extension_in_any_case():
+    assert import_rules("/DEFAULT.RULES", 'prefix_rule(pattern=["ls"])', "/home").rules
+    with pytest.raises(ValueError, match="not valid JSON"):
+        import_rules("/default.txt", 'prefix_rule(pattern=["ls"])', "/home")
