@@ -18,13 +18,29 @@ _FRAMING_HEADERS = re.compile(r"host|content-length|transfer-encoding|connection
 
 
 @dataclass(frozen=True)
+class Pin:
+    """A command that gets the value itself, with the program that it meant when the admin pinned it."""
+
+    pattern: str
+    path: str
+    digest: str
+
+
+@dataclass(frozen=True)
 class Binding:
     hosts: tuple[str, ...] = ()
     header: str | None = None
     query: str | None = None
     used_by: tuple[str, ...] = ()
+    access: str | None = None  # for aws: a limit on operations, or None for none
+    pins: tuple[Pin, ...] = ()
+    inject_as: str | None = None  # "file", or None for a variable
 
     def __post_init__(self) -> None:
+        if self.inject_as not in (None, "file"):
+            raise BrokerError(f"--inject-as is env or file, not {self.inject_as!r}")
+        if self.access not in (None, "ask-writes", "read-only"):
+            raise BrokerError(f"--access is full, ask-writes or read-only, not {self.access!r}")
         if self.header and self.query:
             raise BrokerError("a secret travels in one place: give --header or --query, not both")
         if self.header and (
@@ -38,6 +54,16 @@ class Binding:
     def origins(self) -> tuple[Origin, ...]:
         return tuple(parse_bound_host(host) for host in self.hosts)
 
+    @property
+    def endpoint(self) -> Origin | None:
+        """The first host that is not a pattern."""
+        return next((origin for origin in self.origins if "*" not in origin.host), None)
+
+    @property
+    def programs(self) -> set[str]:
+        """Those that get the secret without -s."""
+        return {*self.used_by, *(pin.path.rpartition("/")[2] for pin in self.pins)}
+
     def covers(self, origin: Origin) -> bool:
         return any(bound.covers(origin) for bound in self.origins)
 
@@ -47,6 +73,10 @@ class Binding:
         if "header" in changes or "query" in changes:
             fields.update(header=None, query=None)
         fields.update(changes)
+        if fields["access"] == "full":
+            fields["access"] = None
+        if fields["inject_as"] == "env":
+            fields["inject_as"] = None
         fields["hosts"] = list(dict.fromkeys(str(parse_bound_host(host)) for host in fields["hosts"]))
         return Binding.from_fields(fields)
 
@@ -58,6 +88,7 @@ class Binding:
         frozen: dict[str, Any] = {
             name: tuple(item) if isinstance(item, list) else item for name, item in fields.items()
         }
+        frozen["pins"] = tuple(Pin(**pin) for pin in fields.get("pins", ()))
         return cls(**frozen)
 
     def to_json(self) -> str:
@@ -72,6 +103,8 @@ class Secret:
     created: int
     binding: Binding
     value: bytes = field(repr=False)
+    # What its kind keeps from one lease to the next, such as sessions. It goes when this version does.
+    memory: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def from_record(cls, record: Record) -> "Secret":

@@ -57,11 +57,11 @@ class Catalog:
         self._unreadable.pop(name, None)
         self._long_values.pop(name, None)
         if old := self._secrets.pop(name, None):
-            for program in old.binding.used_by:
+            for program in old.binding.programs:
                 self._by_program[program].discard(name)
         if secret:
             self._secrets[name] = secret
             if len(secret.value) >= _RECOGNISABLE_BYTES:
                 self._long_values[name] = secret.value.decode(errors="replace")
-            for program in secret.binding.used_by:
+            for program in secret.binding.programs:
                 self._by_program[program].add(name)

@@ -39,20 +39,20 @@ def lease_identity(peer: Peer, program: str) -> dict[str, Any]:
     return {"lease": secrets.token_hex(4), "program": program, "pid": peer.pid, "uid": peer.uid}
 
 
-async def lend(
-    services: Services, pid: int, caller: Caller, wish: Wish, wait: float, thread: Thread | None
-) -> Variables:
+async def permit(services: Services, caller: Caller, wish: Wish, uses: Sequence[Action], wait: float) -> None:
     gate = services.gate
-    names = [secret.name for secret in choose(services.catalog, wish.names, wish.program)]
-    enclosing = services.leases.find(child_environment.enclosing_token(wish.inherited))
-    decisions = [gate.decide(caller, Action.secret(name, wish.program)) for name in names]
+    decisions = [gate.decide(caller, use) for use in uses]
     # A hook has already asked about the command, or a person typed it. Only a deny has to hold here too.
     command = await gate.judge(caller, Action.command(wish.command))
     if any(part.effect == "deny" and part.action.capability == "shell" for part in command.deciding_parts):
         decisions.append(command)
     await gate.permit(caller, decisions, wait)
 
-    current = (services.catalog.get(name) for name in names)  # They may have changed during a wait.
+
+async def lend(services: Services, pid: int, caller: Caller, wish: Wish, thread: Thread | None) -> Variables:
+    """Lend the wish's secrets, which `permit` has passed."""
+    enclosing = services.leases.find(child_environment.enclosing_token(wish.inherited))
+    current = (services.catalog.get(name) for name in wish.names)  # They may have changed during a wait.
     loans = {secret.name: kind_named(secret.kind)(secret, Lender(services, caller)) for secret in current}
     for loan in loans.values():
         loan.check_command(wish.command)
@@ -88,7 +88,7 @@ def _carried_over(enclosing: Lease, new: Mapping[str, Loan], inherited: Mapping[
 
 def choose(catalog: Catalog, names: Sequence[str], program: str) -> list[Secret]:
     if names:
-        return [catalog.get(name) for name in names]
+        return [catalog.get(name) for name in dict.fromkeys(names)]
     if found := catalog.used_by(program):
         return found
     known = catalog.names()

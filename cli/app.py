@@ -13,12 +13,14 @@ from cli.commands import (
     audit,
     broker,
     config,
+    console,
     doctor,
     hook,
     key,
     policy,
     report,
     secret,
+    thread,
     tools,
     vault,
 )
@@ -33,7 +35,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (vault, doctor, secret, policy, tools, approvals, report, hook, audit, key, config, broker):
+for group in (
+    vault,
+    doctor,
+    secret,
+    thread,
+    policy,
+    tools,
+    approvals,
+    console,
+    report,
+    hook,
+    audit,
+    key,
+    config,
+    broker,
+):
     app.add_typer(group.app)
 
 

@@ -12,9 +12,13 @@ from cli.options import parse
 TYPE_CHECKING = False  # `typing` is too slow to import here.
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import TypeVar
+
+    Answer = TypeVar("Answer")
 
 _USAGE = "usage: fb secret run [-s NAME]... [--no-interactive] [--] COMMAND..."
 _AS_LONG_AS_ALLOWED = 99_999
+_NO_INTERPRETER_LINE = 8  # ENOEXEC
 
 
 def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
@@ -25,16 +29,26 @@ def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
     program = find_program(command[0])
     inherited = [f"{name}={os.environ[name]}" for name in wire.INHERITED_VARIABLES if name in os.environ]
 
-    def ask_for_lease(seconds: int) -> "list[bytes]":
-        caller = [wire.patience("--no-interactive" not in options, seconds), os.getcwdb()]
+    home = Home.from_environment()
+
+    def fields(seconds: int) -> "list[bytes]":
+        patience = wire.patience("--no-interactive" not in options, seconds)
+        caller = [patience, os.getcwdb(), os.fsencode(os.path.abspath(program))]
         lists = (
             [os.fsencode(text) for text in texts]
             for texts in (options.get("--secret", ()), command, inherited)
         )
-        return call(Home.from_environment(), "run", *wire.join_lists(caller, *lists))
+        return wire.join_lists(caller, *lists)
 
+    changes = with_approvals(lambda seconds: call(home, "run", *fields(seconds)), key_file)
+    if changes == [wire.INJECTED]:
+        from cli import injected
+
+        os._exit(
+            injected.follow(with_approvals(lambda seconds: injected.begin(home, fields(seconds)), key_file))
+        )
     environment = dict(os.environb)
-    for change in with_approvals(ask_for_lease, key_file):
+    for change in changes:
         name, is_set, value = change.partition(b"=")
         if is_set:
             environment[name] = value
@@ -43,7 +57,7 @@ def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
     become(program, command, environment)
 
 
-def with_approvals(attempt: "Callable[[int], list[bytes]]", key_file: "str | None") -> "list[bytes]":
+def with_approvals(attempt: "Callable[[int], Answer]", key_file: "str | None") -> "Answer":
     """Make a call that may need approvals. `attempt` is told how many seconds to wait for them."""
     asked = set()
     while True:
@@ -80,4 +94,6 @@ def become(program: str, command: "list[str]", environment: "dict[bytes, bytes]"
     try:
         os.execve(program, command, environment)
     except OSError as error:
+        if error.errno == _NO_INTERPRETER_LINE:
+            os.execve("/bin/sh", ["sh", program, *command[1:]], environment)  # as a shell would
         raise Refusal(f"cannot run {command[0]}: {error.strerror}") from None

@@ -1,5 +1,6 @@
 """`fb thread run`: have the broker plan a lock, and run the command behind it. Imports cost at each start."""
 
+import _signal  # type: ignore[import-not-found]
 import marshal
 import os
 import sys
@@ -9,7 +10,8 @@ from broker.door.client import call
 from broker.errors import BrokerError
 from broker.home import Home
 from broker.policy.text import printable
-from broker.threads.launcher.lock import run_locked
+from broker.threads.launcher.lock import Front, run_locked
+from broker.threads.launcher.relay import Filter
 from broker.threads.variables import is_passed_in
 from cli.options import parse
 from cli.secret_run import with_approvals
@@ -57,7 +59,7 @@ def main(arguments: "list[str]", key_file: "str | None") -> None:
     for notice in launch["notices"]:
         _tell(notice)
     try:
-        status = run_locked(home, launch, command, _tell)
+        status = run_locked(home, launch, command, Front(_tell, Filter(), _suspend))
     finally:
         _report(home, launch["thread"])
     os._exit(status)
@@ -70,6 +72,10 @@ def _report(home: Home, thread: str) -> None:
         lines = [f"what this run left behind is reported at the next start: {error}"]
     for line in lines:
         _tell(line)
+
+
+def _suspend() -> None:
+    os.kill(os.getpid(), _signal.SIGSTOP)
 
 
 def _tell(line: str) -> None:

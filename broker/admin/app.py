@@ -8,13 +8,25 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from broker.admin import approvals, audit, config, keys, policy, proof, report, secrets
+from broker.admin import (
+    approvals,
+    audit,
+    aws,
+    config,
+    importing,
+    keys,
+    policy,
+    proof,
+    report,
+    secrets,
+    threads,
+)
 from broker.core import Broker
 from broker.errors import BrokerError, Refusal
 from broker.log import explain
 from vault.errors import VaultError
 
-AREAS = (secrets, keys, config, audit, policy, approvals)
+AREAS = (secrets, keys, config, audit, policy, approvals, threads, aws, importing)
 
 
 def create_app(broker: Broker) -> FastAPI:

@@ -1,6 +1,7 @@
 """Secrets. Values go in, and never come out."""
 
 import asyncio
+from dataclasses import asdict
 from typing import Any
 
 from fastapi import APIRouter
@@ -8,9 +9,16 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict
 
 from broker import secret_changes
 from broker.admin.proof import TheBroker
+from broker.core import Broker
+from broker.injection.pins import new_pin
 
 reading = APIRouter(prefix="/secrets")
 proven = APIRouter(prefix="/secrets")
+
+
+class WantedPin(BaseModel):
+    pattern: str
+    path: str  # found on the admin's PATH, which the broker does not have
 
 
 class BindingChanges(BaseModel):
@@ -20,9 +28,17 @@ class BindingChanges(BaseModel):
     header: str | None = None
     query: str | None = None
     used_by: list[str] | None = None
+    access: str | None = None
+    pins: list[WantedPin] | None = None
+    inject_as: str | None = None
 
-    def given(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+    async def given(self, broker: Broker) -> dict[str, Any]:
+        changes = self.model_dump(exclude_none=True)
+        if self.pins:
+            folders = broker.services().threads.writable_folders()
+            pins = [await asyncio.to_thread(new_pin, one.pattern, one.path, folders) for one in self.pins]
+            changes["pins"] = list(map(asdict, pins))
+        return changes
 
 
 class Named(BaseModel):
@@ -54,14 +70,14 @@ async def history(broker: TheBroker, name: str) -> list[dict[str, Any]]:
 
 @proven.post("/set")
 async def set_secret(broker: TheBroker, new: NewValue) -> dict[str, Any]:
-    return (
-        await secret_changes.set_secret(broker, new.name, new.kind, new.binding.given(), new.value)
-    ).describe()
+    changes = await new.binding.given(broker)
+    return (await secret_changes.set_secret(broker, new.name, new.kind, changes, new.value)).describe()
 
 
 @proven.post("/bind")
 async def bind(broker: TheBroker, new: NewBinding) -> dict[str, Any]:
-    return (await secret_changes.bind_secret(broker, new.name, new.binding.given(), new.reset)).describe()
+    changes = await new.binding.given(broker)
+    return (await secret_changes.bind_secret(broker, new.name, changes, new.reset)).describe()
 
 
 @proven.post("/rollback")

@@ -3,7 +3,7 @@
 import secrets
 import string
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from broker.binding import Binding, Secret
@@ -24,8 +24,11 @@ class Use(NamedTuple):
 
     apply: Callable[[], None]
     facts: Mapping[str, str]  # for the audit record
-    action: Action | None = None  # what it does in its own protocol's terms, to be decided as well
+    actions: Sequence[Action] = ()  # what it does in its own protocol's terms, to be decided as well
     word_refusal: Callable[[str], Refusal] | None = None  # in that protocol's error format
+    # Called before `apply`, for a value that has to be fetched. Returns its stand-ins.
+    fetch: Callable[[], Awaitable[Mapping[bytes, bytes]]] | None = None
+    rewrite: Callable[[bytes], bytes] | None = None  # for the whole body of a successful response
 
 
 class Lender(NamedTuple):
@@ -65,6 +68,11 @@ class Loan(ABC):
     @abstractmethod
     def check(cls, name: str, value: bytes, binding: Binding) -> None:
         """Raise if this value could not be used with this binding."""
+
+    @classmethod
+    def is_brokered(cls, binding: Binding) -> bool:
+        """If not, it can only be injected."""
+        return True
 
     @abstractmethod
     def new_placeholders(self) -> dict[str, str]: ...

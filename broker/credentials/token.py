@@ -31,6 +31,8 @@ class TokenLoan(Loan):
 
     @classmethod
     def check(cls, name: str, value: bytes, binding: Binding) -> None:
+        if binding.access:
+            raise BrokerError("--access is for aws secrets; limit a token with http rules")
         if not _VARIABLE.fullmatch(name):
             raise BrokerError(f"{name!r} cannot be a variable's name; use letters, digits and _")
         if not binding.hosts:
@@ -52,13 +54,12 @@ class TokenLoan(Loan):
         line = typed.removeprefix(codecs.BOM_UTF8).removesuffix(b"\n").removesuffix(b"\r")
         return typed if _CONTROL_CHARACTER.search(line) else line
 
+    @classmethod
+    def is_brokered(cls, binding: Binding) -> bool:
+        return bool(binding.hosts)
+
     def new_placeholders(self) -> dict[str, str]:
         value = self.secret.value
-        if not self.secret.binding.hosts:
-            name = self.secret.name
-            raise BrokerError(
-                f"{name} is bound to no host; a person can run `fb secret bind {name} --host HOST`"
-            )
         prefix = public_prefix(value[:-MIN_VALUE_BYTES])
         return {"token": prefix + random_text(len(value) - len(prefix))}
 
@@ -72,12 +73,8 @@ class TokenLoan(Loan):
         binding = self.secret.binding
         if binding.query or self._header != b"authorization":
             return []
-        answer = f"printf 'username=x-access-token\\npassword={self.placeholders['token']}\\n'"
-        helper = f'!f() {{ if [ "$1" = get ]; then {answer}; fi; }}; f'
-        # The empty helper drops the user's own for these hosts, which would save the placeholder.
-        return [
-            (f"credential.{origin.url}.helper", value) for origin in binding.origins for value in ("", helper)
-        ]
+        login = ("x-access-token", self.placeholders["token"])
+        return [setting for origin in binding.origins for setting in git_login(origin.url, *login)]
 
     def stand_ins(self) -> dict[bytes, bytes]:
         return {self.secret.value: self._placeholder}
@@ -103,7 +100,7 @@ class TokenLoan(Loan):
             return None
         if credential == self._placeholder:
             return lambda: request.set_header(self._header, scheme + space + self.secret.value)
-        if scheme.lower() == b"basic" and self._placeholder in (login := _split_login(credential)):
+        if scheme.lower() == b"basic" and self._placeholder in (login := split_login(credential)):
             return lambda: request.set_header(self._header, scheme + space + self._join_login(login))
         return None
 
@@ -131,7 +128,14 @@ class TokenLoan(Loan):
         return apply
 
 
-def _split_login(encoded: bytes) -> list[bytes]:
+def git_login(url: str, user: str, password: str) -> list[tuple[str, str]]:
+    answer = f"printf 'username={user}\\npassword={password}\\n'"
+    helper = f'!f() {{ if [ "$1" = get ]; then {answer}; fi; }}; f'
+    # The empty helper drops the user's own for these hosts, which would save the placeholder.
+    return [(f"credential.{url}.helper", value) for value in ("", helper)]
+
+
+def split_login(encoded: bytes) -> list[bytes]:
     try:
         return base64.b64decode(encoded, validate=True).split(b":", 1)
     except binascii.Error:

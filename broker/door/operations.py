@@ -8,23 +8,11 @@ from typing import Any
 
 import orjson
 
-from broker.door import wire
 from broker.door.calls import Call, malformed_if_failing, read_patience, texts
-from broker.lending import Wish, lease_identity, lend
+from broker.door.running import run
 from broker.permissions.callers import Caller
 from broker.policy.actions import CAPABILITIES, Action
-from broker.threads.operations import thread_attach, thread_finish, thread_start, thread_stop, threads
-
-
-async def run(call: Call) -> list[bytes]:
-    with malformed_if_failing():
-        (patience, cwd), names, command, variables = map(texts, wire.split_lists(call.fields))
-        wish = Wish(names, command, dict(variable.split("=", 1) for variable in variables))
-        who = lease_identity(call.peer, wish.program)
-        interactive, wait = read_patience(patience)
-    caller, thread = call.caller(who, cwd, "", interactive), call.thread() if call.thread else None
-    changes = await lend(call.broker.services(), call.peer.pid, caller, wish, wait, thread)
-    return [(name if value is None else f"{name}={value}").encode() for name, value in changes.items()]
+from broker.threads import operations as of_threads
 
 
 async def hook(call: Call) -> list[bytes]:
@@ -72,8 +60,8 @@ async def stop(call: Call) -> list[bytes]:
     return []
 
 
-_ANYWHERE = (run, hook, check, secrets, status, ping, lock, threads, thread_stop)
-_OUTSIDE_THREADS = (stop, thread_start, thread_attach, thread_finish)
+_ANYWHERE = (run, hook, check, secrets, status, ping, lock, *of_threads.ANYWHERE)
+_OUTSIDE_THREADS = (stop, *of_threads.OUTSIDE)
 
 
 def _name(operation: Callable[[Call], object]) -> bytes:

@@ -15,6 +15,7 @@ FAIL = b"fail"
 WAITING = b"waiting"
 OUTDATED = b"outdated"
 NEVER_ASK = b"never"
+INJECTED = b"="  # The answer to `run` that is no list of variables: the broker starts this command itself.
 
 REPLACING_CA_VARIABLES = (
     "SSL_CERT_FILE",
@@ -36,6 +37,8 @@ INHERITED_VARIABLES = (
     "HTTPS_PROXY",
     "GIT_CONFIG_COUNT",
     "AWS_ENDPOINT_URL",
+    "TERM",
+    "LANG",
 )
 
 

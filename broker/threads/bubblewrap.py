@@ -14,5 +14,6 @@ def arguments(plan: Plan) -> list[str]:
     for path, target in plan.links.items():
         words += ("--symlink", target, path)
     for mount in sorted(plan.mounts, key=lambda mount: len(mount.target)):
-        words += ("--bind" if mount.writable else "--ro-bind", mount.source, mount.target)
+        option = "--bind" if mount.writable else "--ro-bind"
+        words += (option, mount.source, mount.target) if mount.source else ("--tmpfs", mount.target)
     return [*words, "--remount-ro", "/", "--"]

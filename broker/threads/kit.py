@@ -25,9 +25,11 @@ _NAME_FILES = {
 
 
 class Kit:
-    def __init__(self, home: Home, name: str) -> None:
+    def __init__(self, home: Home, name: str, sibling: str = "") -> None:
         self._published = home.bundles
-        self.top = f"{home.threads}/{name}"
+        self.top = f"{home.threads}/{name}" + (f"/siblings/{sibling}" if sibling else "")
+        # An injected command has an empty home in memory: what it saves there may be the value.
+        self.lasts = not sibling or sys.platform != "linux"
         self.home = f"{self.top}/home"
         self.ticket = f"{self.top}/ticket"
         self.baseline = f"{self.top}/baseline.json"

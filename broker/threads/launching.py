@@ -6,14 +6,16 @@ import shutil
 import socket
 import sys
 from collections.abc import Iterable, Mapping
+from typing import Any, cast
 
+from broker.child_environment import Variables
 from broker.errors import BrokerError
 from broker.home import THREAD_DOOR
 from broker.hosts import Origin, as_address, is_loopback
 from broker.roots import system_roots
 from broker.services import Services
 from broker.threads import bubblewrap, seatbelt
-from broker.threads.kit import NAME_SERVER
+from broker.threads.kit import NAME_SERVER, Kit
 from broker.threads.launcher import inside
 from broker.threads.plan import Launch, Plan
 from broker.threads.planning import Site
@@ -23,6 +25,9 @@ from broker.threads.running import Thread
 # Above the range that the kernel hands out, and far from those that people choose.
 _PROXY_PORT, _REDIRECT_PORT = 61_080, 61_081
 _MAX_NAMED = 3
+# Imported and not run as a file, so that its compiled form is used.
+_START = f"import sys; sys.path.append({os.path.dirname(inside.__file__)!r}); import inside; inside.run()"
+_FIRST_PROCESS = (sys.executable, "-I", "-S", "-X", "utf8", "-c", _START)
 
 
 def sandbox_program() -> str:
@@ -47,9 +52,9 @@ def trust_bundle(services: Services) -> str:
     return services.bundles.extending(system_roots())
 
 
-def environment(thread: Thread, variables: Mapping[str, str]) -> dict[str, str]:
+def environment(thread: Thread, kit: Kit, variables: Mapping[str, str], lent: Variables) -> dict[str, str]:
     """`variables` have passed the launcher's allow-list."""
-    services, kit = thread.services, thread.kit
+    services = thread.services
     own = {
         "HOME": services.user_home if sys.platform == "linux" else kit.home,
         "TMPDIR": "/tmp" if sys.platform == "linux" else kit.home,
@@ -60,11 +65,11 @@ def environment(thread: Thread, variables: Mapping[str, str]) -> dict[str, str]:
         "FB_THREAD": thread.name,
         THREAD_DOOR: f"{kit.inside}/door.sock",
     }
-    merged = {**variables, **thread.variables_for(thread.lease, {}), **own}
-    return {name: value for name, value in merged.items() if value is not None}
+    merged = {**variables, **lent, **own}
+    return {name: kit.share(value) for name, value in merged.items() if value is not None}
 
 
-def describe(thread: Thread, site: Site, plan: Plan, variables: dict[str, str], notices: list[str]) -> Launch:
+def describe(thread: Thread, site: Site, plan: Plan, variables: dict[str, str]) -> Launch:
     options, kit = site.options, site.kit
     listeners = [("proxy", "127.0.0.1", thread.ticket.proxy_port)]
     if sys.platform == "linux":
@@ -89,13 +94,9 @@ def describe(thread: Thread, site: Site, plan: Plan, variables: dict[str, str], 
         "absent": _identities([*site.secret_places, thread.services.home.vault, *plan.hidden]),
         "same": _identities([*options.folders, *options.reads]),
     }
-    # Imported and not run as a file, so that its compiled form is used.
-    first_process = (
-        f"import sys; sys.path.append({os.path.dirname(inside.__file__)!r}); import inside; inside.run()"
-    )
     return Launch(
         thread=thread.name,
-        sandbox=[sandbox_program(), *wall, sys.executable, "-I", "-S", "-X", "utf8", "-c", first_process],
+        sandbox=[sandbox_program(), *wall, *_FIRST_PROCESS],
         door=kit.door,
         listeners=listeners,
         redirect_port=_REDIRECT_PORT,
@@ -108,8 +109,17 @@ def describe(thread: Thread, site: Site, plan: Plan, variables: dict[str, str], 
             "environment": variables,
         },
         variables=list(options.variables),
-        notices=notices,
+        notices=[],
     )
+
+
+def unlocked(cwd: str, variables: dict[str, str]) -> Launch:
+    """For an injected command whose caller is in no thread."""
+    orders = {"probe": None, "cwd": cwd, "environment": variables}
+    nothing: dict[str, Any] = {
+        name: [] for name in ("listeners", "publish", "covers", "variables", "notices")
+    }
+    return cast(Launch, {"thread": "", "sandbox": list(_FIRST_PROCESS), "orders": orders, **nothing})
 
 
 def notices(thread: Thread, hidden: list[str]) -> list[str]:
@@ -142,14 +152,12 @@ def notices(thread: Thread, hidden: list[str]) -> list[str]:
         lines.append(f"hidden by rules: {', '.join(names[:_MAX_NAMED])}{more}{advice}")
     checkout = checkout_around(thread.ticket.cwd, home)
     if checkout and checkout.top not in (*options.folders, *options.reads):
-        lines.append(
-            f"git needs the whole repository: start in {short(checkout.top)}, or name it with --folder"
-        )
+        lines.append(f"git needs the whole repository: start in {short(checkout.top)}, or use --folder")
     return lines
 
 
 def _host_ports(thread: Thread) -> list[tuple[str, str, int]]:
-    """A listener inside for each port of the host's loopback that was opened, or that a secret is bound to."""
+    """A listener inside for each port of the host's loopback that was opened or has a secret bound to it."""
     bound = (origin for loan in thread.lease.loans.values() for origin in loan.secret.binding.origins)
     reached = (Origin("https", host, port) for host, port in sorted(thread.limits.reach))
     places = {

@@ -46,9 +46,10 @@ async def thread_attach(call: Call) -> list[bytes]:
     def thread() -> Thread:
         # Looked up anew each time, because locking the vault puts every thread aside.
         found = call.broker.services().threads.get(name)
-        if found.ticket.pid != call.peer.pid:
+        if found.ticket.pid == call.peer.pid:
+            found.view.first_process = root
+        elif call.peer.pid not in found.ticket.siblings:
             raise Refusal(f"these listeners belong to an earlier run of the thread {name}")
-        found.view.first_process = root
         return found
 
     names = Names()
@@ -122,3 +123,7 @@ def _dialled(role: str, names: Names) -> Callable[[Any], Origin] | None:
     if origin is None:
         raise BrokerError("the call to the broker is malformed")
     return lambda _channel: origin
+
+
+ANYWHERE = (threads, thread_stop)
+OUTSIDE = (thread_start, thread_attach, thread_finish)

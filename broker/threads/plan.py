@@ -13,7 +13,7 @@ GIT_CONFIGS = "/run/fb-git"
 
 
 class Mount(NamedTuple):
-    source: str
+    source: str  # empty for a new folder in memory
     target: str
     writable: bool = False
 
@@ -72,7 +72,7 @@ def _is_below(path: str, folders: Iterable[str]) -> bool:
 class Launch(TypedDict):
     """What the launcher is sent: plain data, since it imports none of this."""
 
-    thread: str
+    thread: str  # empty for an injected command outside any thread, which has no lock
     sandbox: list[str]
     door: str
     listeners: list[tuple[str, str, int]]  # each one's role, address and port

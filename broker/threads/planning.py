@@ -124,7 +124,8 @@ class Planner:
         with self._turn:
             for folder in dict.fromkeys(folders):
                 key = (folder, context.anchors, denies)
-                survey = self._surveys[key] = self._surveys.pop(key, None) or Survey(folder, is_denied)
+                survey = self._surveys.pop(key) if key in self._surveys else Survey(folder, is_denied)
+                self._surveys[key] = survey  # Last in the order, so that the least used goes first.
                 findings += survey.findings()
             while len(self._surveys) > _MAX_SURVEYS:
                 del self._surveys[next(iter(self._surveys))]
@@ -141,7 +142,7 @@ def _add_system(plan: Plan, site: Site) -> None:
             plan.links[path] = os.readlink(path)
         elif os.path.isdir(path):
             plan.mounts.append(Mount(path, path))
-    plan.mounts += [Mount(kit.home, site.context.home, True), Mount(kit.run, kit.inside)]
+    plan.mounts += [Mount(kit.home if kit.lasts else "", site.context.home, True), Mount(kit.run, kit.inside)]
     if sys.platform != "linux":
         return
     plan.mounts.append(Mount(kit.git, GIT_CONFIGS, True))

@@ -21,6 +21,7 @@ from broker.permissions.callers import Caller, ThreadRules, thread_scope
 from broker.permissions.disk import project_rules
 from broker.permissions.rulebook import Rulebook, checked, versions
 from broker.policy.context import Context
+from broker.processes import start_time
 from broker.threads.kit import Kit
 from broker.threads.options import NAME, Options
 from broker.threads.planning import Planner
@@ -47,6 +48,7 @@ class Ticket:
     settings_version: int
     proxy_port: int
     lent: list[str]
+    siblings: list[int] = field(default_factory=list)  # the runners of its injected commands
     token: str = ""
     loans: list[Any] = field(default_factory=list)
     since: float = field(default_factory=time.time)
@@ -84,7 +86,7 @@ class Thread:
         return Caller({**who, "thread": self.name}, context, self.narrowing, self.rules, may_ask)
 
     def variables_for(self, lease: Lease, inherited: Mapping[str, str]) -> Variables:
-        """A lease's variables as they must read inside. No path that the caller names is ever opened."""
+        """A lease's variables for a command inside. No path that the caller names is ever opened."""
         harmless = {
             name: inherited[name] for name in ("GIT_CONFIG_COUNT", "AWS_ENDPOINT_URL") if name in inherited
         }
@@ -94,7 +96,7 @@ class Thread:
         if sys.platform == "linux" and lease.loans.keys() <= self.lease.loans.keys():
             # localhost is the thread's own, and the ports there that its secrets are bound to have listeners.
             variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), child_environment.LOOPBACK)
-        return {name: value and self.kit.share(value) for name, value in variables.items()}
+        return variables
 
     def describe(self) -> dict[str, Any]:
         ticket = self.ticket
@@ -139,6 +141,16 @@ class Threads:
         """From now on `fb secret run -s NAME` needs no approval there."""
         thread.ticket.lent = list(dict.fromkeys([*thread.ticket.lent, name]))
         self.save(thread)
+
+    def add_sibling(self, thread: Thread, pid: int) -> None:
+        thread.ticket.siblings = [*filter(start_time, thread.ticket.siblings), pid]
+        self.save(thread)
+
+    def writable_folders(self) -> list[str]:
+        """All that any thread can write, now or on its next run."""
+        chosen = (folder for one in self.records.values() for folder in one.options.folders or (one.place,))
+        live = (folder for one in self._running.values() for folder in one.ticket.options.folders)
+        return [self._services.home.threads, *chosen, *live]
 
     def reload(self, thread: Thread) -> None:
         gate = self._services.gate

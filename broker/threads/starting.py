@@ -1,10 +1,12 @@
 """`fb thread run`, on the broker's side: name the thread, lend its secrets, and plan its lock."""
 
 import asyncio
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from broker.child_environment import Variables
 from broker.core import Broker
 from broker.credentials.kinds import kind_named
 from broker.credentials.loan import Lender
@@ -58,7 +60,7 @@ async def start(broker: Broker, peer: Peer, request: Request) -> Launch:
     thread = Thread(services, ticket, services.gate.rulebook)
     await _lend(thread, request.wait)
     try:
-        launch = await _plan(thread, request)
+        launch = await _plan_thread(thread, request)
         await services.audit.write(
             "thread", {**thread.lease.caller.who, **_summary(options), "decision": "allow"}
         )
@@ -108,32 +110,53 @@ async def _lend(thread: Thread, wait: float) -> None:
     await services.gate.permit(caller, decisions, wait)
     if services.threads.find(thread.name):
         raise BrokerError(f"the thread {thread.name} is already running; choose another --name")
-    secrets = map(services.catalog.get, ticket.lent)
-    loans = {secret.name: kind_named(secret.kind)(secret, Lender(services, caller)) for secret in secrets}
+    # What can only be injected is merely allowed here. Each command gets it by itself.
+    chosen = map(services.catalog.get, ticket.lent)
+    loans = {
+        secret.name: kind_named(secret.kind)(secret, Lender(services, caller))
+        for secret in chosen
+        if kind_named(secret.kind).is_brokered(secret.binding)
+    }
     services.threads.add(thread, Lease(ticket.pid, caller, loans))
 
 
-async def _plan(thread: Thread, request: Request) -> Launch:
-    services, options, kit = thread.services, thread.ticket.options, thread.kit
+async def plan_sibling(
+    thread: Thread, variables: Mapping[str, str], cwd: str, lent: Variables
+) -> tuple[Launch, Kit]:
+    """A second lock with the thread's folders and network limits, and none of its processes or its home."""
+    kit = Kit(thread.services.home, thread.name, sibling=secrets.token_hex(4))
+    options = replace(thread.ticket.options, publish=(), variables=())
+    launch, _hidden = await _plan(thread, kit, options, variables, lent)
+    if any(is_within(cwd, folder) for folder in (*options.folders, *options.reads)):
+        launch["orders"]["cwd"] = launch["orders"]["environment"]["PWD"] = cwd
+    return launch, kit
+
+
+async def _plan_thread(thread: Thread, request: Request) -> Launch:
+    services, options = thread.services, thread.ticket.options
     earlier = await report(services, thread.name, options.folders)  # of a launcher that was killed
-    others = (
-        folder for one in services.threads.records.values() for folder in one.options.folders or (one.place,)
-    )
-    written_by_agents = tuple(sorted({*others, *options.folders}))
+    lent = thread.variables_for(thread.lease, {})
+    launch, hidden = await _plan(thread, thread.kit, options, request.variables, lent)
+    launch["notices"] = [*earlier, *launching.notices(thread, hidden)]
+    return launch
+
+
+async def _plan(
+    thread: Thread, kit: Kit, options: Options, variables: Mapping[str, str], lent: Variables
+) -> tuple[Launch, list[str]]:
+    services = thread.services
+    written_by_agents = tuple(sorted({*services.threads.writable_folders(), *options.folders}))
     context, denies = _host_view(services, options.folders)
-    kit.prepare()
-    environment = launching.environment(thread, request.variables)
     bundle = launching.trust_bundle(services)
 
-    def off_the_loop() -> Launch:
+    def off_the_loop() -> tuple[Launch, list[str]]:
+        kit.prepare()
         java = kit.share(services.bundles.publish(java_trust_store(bundle), ".p12"))
-        site = Site(
-            options, kit, context, denies, request.variables, written_by_agents, kit.share(bundle), java
-        )
+        site = Site(options, kit, context, denies, variables, written_by_agents, kit.share(bundle), java)
         plan, hidden = services.threads.planner.plan(site)
         return launching.describe(
-            thread, site, plan, environment, [*earlier, *launching.notices(thread, hidden)]
-        )
+            thread, site, plan, launching.environment(thread, kit, variables, lent)
+        ), hidden
 
     return await asyncio.to_thread(off_the_loop)
 

@@ -4,18 +4,21 @@ import base64
 import json
 import sys
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from broker.door.client import call_running
 from broker.errors import BrokerError
 from broker.home import Home
-from cli import output, prompts
+from cli import output, pinning, prompts
 from cli.admin import Admin, ask
+from cli.commands import aws, importing, requesting, rotating
 from cli.output import AsJson, Yes
 
 app = typer.Typer(name="secret", help="Store secrets, and run commands with them.", no_args_is_help=True)
+for more in (importing, requesting, rotating, aws):
+    app.add_typer(more.app)
 
 
 def _complete_name(incomplete: str) -> list[str]:
@@ -37,6 +40,20 @@ Query = Annotated[str | None, typer.Option(metavar="NAME", help="The query param
 UsedBy = Annotated[
     list[str] | None,
     typer.Option(metavar="PROGRAM", help="A program that gets it without -s. Repeat for several."),
+]
+InjectInto = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATTERN",
+        help="A command that gets the value itself, such as 'migrate up *'. Repeat for several.",
+    ),
+]
+InjectAs = Annotated[
+    Literal["env", "file"] | None,
+    typer.Option(help="file: the variable holds the path of a private file in memory."),
+]
+Access = Annotated[
+    Literal["full", "ask-writes", "read-only"] | None, typer.Option(help="For aws: a limit on operations.")
 ]
 
 
@@ -69,6 +86,10 @@ def set_secret(
     header: Header = None,
     query: Query = None,
     used_by: UsedBy = None,
+    access: Access = None,
+    inject_into: InjectInto = None,
+    inject_as: InjectAs = None,
+    yes: Yes = False,
 ) -> None:
     """Store a secret, or a new version of one. The value comes from a hidden prompt or stdin.
 
@@ -80,9 +101,16 @@ def set_secret(
         )
     # A program that pipes the value in may want the terminal first, for a prompt of its own.
     piped = None if sys.stdin.isatty() else prompts.value(name)
+    injection = {"pins": pinning.wanted_pins(inject_into, yes), "inject_as": inject_as}
     admin = Admin.proven(context)
     value = base64.b64encode(prompts.value(name) if piped is None else piped).decode()
-    binding = {"hosts": host, "header": header, "query": query, "used_by": used_by}
+    binding = {
+        "hosts": host,
+        "header": header,
+        "query": query,
+        "used_by": used_by,
+        "access": access,
+    } | injection
     secret = admin.post("/secrets/set", {"name": name, "kind": kind, "binding": binding, "value": value})
     output.say(f"Stored {name}, version {secret['version']}.", _next_step(secret))
 
@@ -95,12 +123,25 @@ def bind(
     header: Header = None,
     query: Query = None,
     used_by: UsedBy = None,
+    access: Access = None,
+    inject_into: InjectInto = None,
+    inject_as: InjectAs = None,
     reset: Annotated[bool, typer.Option("--reset", help="Start from the default binding.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Change where a secret may go. Each option replaces its part of the binding, at once."""
-    binding = {"hosts": host, "header": header, "query": query, "used_by": used_by}
+    binding: dict[str, Any] = {
+        "hosts": host,
+        "header": header,
+        "query": query,
+        "used_by": used_by,
+        "access": access,
+    }
+    binding |= {"pins": pinning.wanted_pins(inject_into, yes), "inject_as": inject_as}
     if not (reset or any(binding.values())):
-        raise BrokerError("say what to change: --host, --header, --query, --used-by or --reset")
+        raise BrokerError(
+            "say what to change: --host, --header, --query, --used-by, --inject-into or --reset"
+        )
     ask("secrets", name)
     _show(Admin.proven(context).post("/secrets/bind", {"name": name, "binding": binding, "reset": reset}))
 
@@ -161,9 +202,8 @@ def rm(context: typer.Context, name: Name, yes: Yes = False) -> None:
 
 
 def _destination(secret: dict[str, Any]) -> str:
-    return ", ".join(secret["hosts"]) or (
-        "AWS service endpoints" if secret["kind"] == "aws" else "nowhere yet"
-    )
+    places = [*secret["hosts"], *(f"`{pin['pattern']}`" for pin in secret["pins"])]
+    return ", ".join(places) or ("AWS service endpoints" if secret["kind"] == "aws" else "nowhere yet")
 
 
 def _row(secret: dict[str, Any]) -> tuple[object, ...]:
@@ -192,7 +232,10 @@ def _show(secret: dict[str, Any]) -> None:
             "Kind": secret["kind"],
             "Version": f"{secret['version']}, stored {output.moment(secret['created'])}",
             "Goes to": _destination(secret),
-            "Carried in": place if secret["kind"] == "token" else None,
+            "Carried in": place if secret["kind"] == "token" and secret["hosts"] else None,
+            "Access": secret["access"],
+            "Injected as": "a file" if secret["inject_as"] else None,
+            "Programs": ", ".join(dict.fromkeys(pin["path"] for pin in secret["pins"])),
             "Used by": ", ".join(secret["used_by"]),
         }
     )
@@ -200,7 +243,7 @@ def _show(secret: dict[str, Any]) -> None:
 
 def _next_step(secret: dict[str, Any]) -> str:
     name = secret["name"]
-    if secret["kind"] == "token" and not secret["hosts"]:
-        return f"It can go nowhere until you run `fb secret bind {name} --host HOST`."
+    if secret["kind"] == "token" and not (secret["hosts"] or secret["pins"]):
+        return f"Each use will ask, until you run `fb secret bind {name}` with --host or --inject-into."
     command = f"{secret['used_by'][0]} ..." if secret["used_by"] else f"-s {name} COMMAND"
     return f"It goes only to {_destination(secret)}. Use it with `fb secret run {command}`."

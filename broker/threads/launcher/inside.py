@@ -10,6 +10,10 @@ import marshal
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 LINE = 3
 UP, STOPPED = b"u", b"s"
 _FAILED, _CANNOT_RUN, _NOT_FOUND = 125, 126, 127
@@ -48,14 +52,16 @@ def _is_there(entry: str) -> bool:
     return entry.startswith(f"{found.st_dev} {found.st_ino} ")
 
 
-def _become(command: "list[str]", environment: "dict[str, str]", terminal: "int | None") -> None:
+def _become(
+    program: "str | None", command: "list[str]", environment: "dict[str, str]", terminal: "int | None"
+) -> None:
     os.setpgid(0, 0)
     if terminal is not None:
         _signal.signal(_signal.SIGTTOU, _signal.SIG_IGN)
         os.tcsetpgrp(terminal, os.getpid())
     for number in (_signal.SIGTTOU, _signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGINT):
         _signal.signal(number, _signal.SIG_DFL)
-    name, status, reason = command[0], _NOT_FOUND, "command not found in this thread"
+    name, status, reason = program or command[0], _NOT_FOUND, "command not found in this thread"
     for path in (
         [name] if "/" in name else [f"{folder or '.'}/{name}" for folder in environment["PATH"].split(":")]
     ):
@@ -69,28 +75,49 @@ def _become(command: "list[str]", environment: "dict[str, str]", terminal: "int 
     os._exit(status)
 
 
+def _signal_group(leader: int, number: int) -> None:
+    try:  # noqa: SIM105
+        os.killpg(leader, number)
+    except (ProcessLookupError, PermissionError):
+        pass
+
+
 def _pass_signals(child: int) -> None:
     while True:
         numbers = os.read(LINE, 16)
         for number in numbers or [_signal.SIGKILL]:
-            try:
-                os.killpg(child, number)
-            except ProcessLookupError:
-                os.kill(child, number)  # It has not made its group yet.
+            _signal_group(child, number)
         if not numbers:
             return
+
+
+def _receive_orders() -> "dict[str, Any]":
+    """Exactly their bytes, since signals follow on the same line."""
+    size, received = int.from_bytes(os.read(LINE, 4)), b""
+    while len(received) < size and (data := os.read(LINE, size - len(received))):
+        received += data
+    if not size or len(received) < size:
+        os._exit(_FAILED)
+    return dict(marshal.loads(received))
 
 
 def main() -> int:
     os.closerange(LINE + 1, 1 << 20)
     os.set_inheritable(LINE, False)
     os.write(LINE, UP)
-    with open(LINE, "rb", closefd=False) as line:
-        orders = marshal.load(line)
-    if found := breaches(orders["probe"], orders["host_port"]):
+    orders = _receive_orders()
+    if orders["probe"] and (found := breaches(orders["probe"], orders["host_port"])):
         print(f"fb: the lock does not hold, so nothing was run: {ascii(found[0])[1:-1]}", file=sys.stderr)
         return _FAILED
-    os.chdir(orders["cwd"])
+    try:
+        os.chdir(orders["cwd"])
+    except OSError as error:
+        print(f"fb: cannot start in {orders['cwd']!a}: {error.strerror}", file=sys.stderr)
+        return _FAILED
+    for name, content in orders.get("files", {}).items():
+        with open(os.memfd_create(name), "wb", closefd=False) as file:
+            file.write(content)
+        orders["environment"][name] = f"/proc/{os.getpid()}/fd/{file.name}"
     if os.getsid(0) != os.getpid():
         os.setsid()
     if orders["terminal"] is not None:
@@ -100,14 +127,18 @@ def main() -> int:
         fcntl.ioctl(orders["terminal"], termios.TIOCSCTTY, 0)
     child = os.fork()
     if child == 0:
-        _become(orders["command"], orders["environment"], orders["terminal"])
-    os.write(LINE, UP)
+        _become(orders.get("program"), orders["command"], orders["environment"], orders["terminal"])
+    try:  # noqa: SIM105 - Both sides do it, so that the group exists before the first signal.
+        os.setpgid(child, child)
+    except OSError:
+        pass
     _thread.start_new_thread(_pass_signals, (child,))
     while True:
         pid, status = os.waitpid(-1, os.WUNTRACED)  # As process 1, this reaps orphans too.
         if pid == child and os.WIFSTOPPED(status):
             os.write(LINE, STOPPED)
         elif pid == child:
+            _signal_group(child, _signal.SIGKILL)  # Outside a lock, nothing else would end its leftovers.
             return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 

@@ -8,10 +8,12 @@ import select
 import stat
 import sys
 
+from broker.door import wire
 from broker.errors import BrokerError
 from broker.home import Home, socket_address
 from broker.threads.launcher import link
 from broker.threads.launcher.inside import LINE, STOPPED, UP
+from broker.threads.launcher.relay import Filter
 from broker.threads.launcher.sockets import listen
 
 TYPE_CHECKING = False
@@ -22,45 +24,42 @@ if TYPE_CHECKING:
     from broker.threads.plan import Launch
 
 STOP = _signal.SIGUSR1  # from `fb thread stop`
-_PASSED_ON = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGQUIT, _signal.SIGTSTP)
+PASSED_ON = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGQUIT, _signal.SIGTSTP)
 _GRACE_SECONDS = 3
 _NO_NAMESPACES = (
     "bubblewrap could not build the lock, so nothing was run. Where user namespaces are restricted: on "
-    "Ubuntu 24.04 and later, install deploy/apparmor/fb-bwrap; in a container, allow them; see docs/threads.md"
+    "Ubuntu 24.04 and later, install deploy/apparmor/fb-bwrap; in a container, allow them (docs/threads.md)"
 )
 
 
-def run_locked(home: Home, launch: "Launch", command: "list[str]", tell: "Callable[[str], None]") -> int:
+class Front:
+    """How the command appears to whoever started it."""
+
+    def __init__(self, tell: "Callable[[str], None]", output: Filter, pause: "Callable[[], None]") -> None:
+        self.tell = tell
+        self.output = output  # for what it writes to a terminal
+        self.pause = pause  # called when it was suspended; returns when it should go on
+
+
+def run_locked(home: Home, launch: "Launch", command: "list[str]", front: Front) -> int:
     """Returns the command's exit status."""
     if any(stat.S_ISDIR(os.fstat(standard).st_mode) for standard in range(3)):
         raise BrokerError("stdin, stdout and stderr cannot be folders: one would be a way out of the lock")
     published = [_publish(port) for port in launch["publish"]]
-    door = _socket.socket(_socket.AF_UNIX)
-    door.bind(socket_address(launch["door"]))
-    door.listen(1024)
     terminal = _own_terminal()
     line, inner_line = _socket.socketpair()
-    sandbox = _spawn(launch["sandbox"], inner_line, terminal)
+    sandbox = _spawn(launch, inner_line, terminal)
     try:
         if line.recv(1) != UP:
             if terminal:
-                terminal.start()  # It holds what bubblewrap had to say.
+                terminal.start(front.output)  # It holds what bubblewrap had to say.
                 terminal.finish()
             raise BrokerError(_NO_NAMESPACES if sys.platform == "linux" else "sandbox-exec refused the lock")
-        first_process, watched, listeners = _complete(launch, sandbox, published, tell)
-        attachment = [launch["thread"].encode(), b"%d" % first_process]
-        link.attach(
-            home,
-            [*attachment, *(os.fsencode(role) for role, _, _ in launch["listeners"])],
-            [door.fileno(), *listeners],
-        )
-        orders = {
-            **launch["orders"],
-            "command": command,
-            "terminal": terminal.replaced[0] if terminal else None,
-        }
-        line.sendall(marshal.dumps(orders))
-        _supervise(sandbox, line, watched, terminal)
+        watched = _complete(home, launch, sandbox, published, front) if launch["thread"] else []
+        standard = terminal.replaced[0] if terminal else None
+        orders = marshal.dumps({**launch["orders"], "command": command, "terminal": standard})
+        line.sendall(wire.pack([orders]))
+        _supervise(sandbox, line, watched, terminal, front)
     except BaseException:
         os.kill(sandbox, _signal.SIGKILL)
         raise
@@ -84,37 +83,49 @@ def _own_terminal() -> "Terminal | None":
     return Terminal(replaced)
 
 
-def _spawn(arguments: "list[str]", line: _socket.socket, terminal: "Terminal | None") -> int:
-    if sys.platform == "linux":
+def _spawn(launch: "Launch", line: _socket.socket, terminal: "Terminal | None") -> int:
+    if launch["thread"] and sys.platform == "linux":
         from broker.threads.launcher import kernel
 
         kernel.leave_session_keyring()
     places = [(terminal.inner, standard) for standard in terminal.replaced] if terminal else []
     moves = [(os.POSIX_SPAWN_DUP2, source, target) for source, target in [*places, (line.fileno(), LINE)]]
     # A session of its own: it never has our terminal, and signals reach it only through us.
-    sandbox = os.posix_spawn(arguments[0], arguments, {}, file_actions=moves, setsid=True)
+    sandbox = os.posix_spawn(launch["sandbox"][0], launch["sandbox"], {}, file_actions=moves, setsid=True)
     line.close()
     return sandbox
 
 
 def _complete(
-    launch: "Launch", sandbox: int, published: "list[_socket.socket]", tell: "Callable[[str], None]"
-) -> "tuple[int, list[_socket.socket], list[int]]":
-    """The first process inside, the lines whose closing means that the lock has failed, and the listeners."""
-    if sys.platform != "linux":
-        return sandbox, [], [listen(address, port).detach() for _, address, port in launch["listeners"]]
-    from broker.threads.launcher import warden
+    home: Home, launch: "Launch", sandbox: int, published: "list[_socket.socket]", front: Front
+) -> "list[_socket.socket]":
+    """Give the lock its covers and its network. Returns the lines whose closing means that it has failed."""
+    if sys.platform == "linux":
+        from broker.threads.launcher import warden
 
-    with open(f"/proc/{sandbox}/task/{sandbox}/children") as children:
-        first_process = int(children.read())
-    warden_line, listeners, notice = warden.start(launch, first_process, published)
-    if notice:
-        tell(notice)
-    return first_process, [warden_line], listeners
+        with open(f"/proc/{sandbox}/task/{sandbox}/children") as children:
+            first_process = int(children.read())
+        warden_line, listeners, notice = warden.start(launch, first_process, published)
+        watched = [warden_line]
+        if notice:
+            front.tell(notice)
+    else:
+        first_process, watched = sandbox, []
+        listeners = [listen(address, port).detach() for _, address, port in launch["listeners"]]
+    door = _socket.socket(_socket.AF_UNIX)
+    door.bind(socket_address(launch["door"]))
+    door.listen(1024)
+    roles = (role.encode() for role, _, _ in launch["listeners"])
+    link.attach(home, [launch["thread"].encode(), b"%d" % first_process, *roles], [door.detach(), *listeners])
+    return watched
 
 
 def _supervise(
-    sandbox: int, line: _socket.socket, watched: "list[_socket.socket]", terminal: "Terminal | None"
+    sandbox: int,
+    line: _socket.socket,
+    watched: "list[_socket.socket]",
+    terminal: "Terminal | None",
+    front: Front,
 ) -> None:
     """Until the first process inside has gone, which takes every other with it."""
 
@@ -128,17 +139,20 @@ def _supervise(
         pass_on(_signal.SIGTERM)
         _signal.alarm(_GRACE_SECONDS)
 
+    def kill(_number: int, _frame: object) -> None:
+        pass_on(_signal.SIGKILL)
+        if watched:  # Behind a lock, this takes every process in it, whatever was done to the first.
+            os.kill(sandbox, _signal.SIGKILL)
+
     if terminal:
-        terminal.start()
+        terminal.start(front.output)
         _signal.signal(_signal.SIGWINCH, lambda *_: terminal.copy_size())
         _signal.signal(_signal.SIGCONT, lambda *_: terminal.take_over())
     try:
-        if line.recv(1) != UP:
-            return  # The probe failed, and has said why.
-        for number in _PASSED_ON:
+        for number in PASSED_ON:
             _signal.signal(number, pass_on)
         _signal.signal(STOP, stop)
-        _signal.signal(_signal.SIGALRM, lambda *_: os.kill(sandbox, _signal.SIGKILL))
+        _signal.signal(_signal.SIGALRM, kill)
         while select.select([line, *watched], [], [])[0] == [line]:
             news = line.recv(1)
             if not news:
@@ -146,7 +160,9 @@ def _supervise(
             if news == STOPPED and terminal:
                 terminal.hand_back()
             if news == STOPPED:
-                os.kill(os.getpid(), _signal.SIGSTOP)
+                front.pause()
+                if terminal:
+                    terminal.take_over()
                 pass_on(_signal.SIGCONT)
         os.kill(sandbox, _signal.SIGKILL)
         raise BrokerError("a protected file could not be kept covered, so the thread was ended")

@@ -6,6 +6,8 @@ import os
 import select
 import termios
 
+from broker.threads.launcher.relay import Filter, Relay, write_all
+
 _WINDOW_SIZE = bytes(8)
 
 
@@ -19,7 +21,6 @@ class Terminal:
         self._modes = termios.tcgetattr(self._outer)
         termios.tcsetattr(self.inner, termios.TCSANOW, self._modes)
         self._is_raw = False
-        self._drained = _thread.allocate_lock()
         self.copy_size()
 
     def copy_size(self) -> None:
@@ -27,11 +28,10 @@ class Terminal:
             self._master, termios.TIOCSWINSZ, fcntl.ioctl(self._outer, termios.TIOCGWINSZ, _WINDOW_SIZE)
         )
 
-    def start(self) -> None:
+    def start(self, through: Filter) -> None:
         os.close(self.inner)
-        self._drained.acquire()
         self.take_over()
-        _thread.start_new_thread(self._copy_output, ())
+        self._output = Relay(self._master, self._outer, through)
         if 0 in self.replaced:
             _thread.start_new_thread(self._copy_input, ())
 
@@ -51,17 +51,8 @@ class Terminal:
             termios.tcsetattr(0, termios.TCSAFLUSH, self._modes)
 
     def finish(self) -> None:
-        self._drained.acquire()
+        self._output.finish()
         self.hand_back()
-
-    def _copy_output(self) -> None:
-        try:
-            while data := os.read(self._master, 1 << 16):
-                _write_all(self._outer, data)
-        except OSError:
-            pass  # The last process inside has gone, or the real terminal has.
-        finally:
-            self._drained.release()
 
     def _copy_input(self) -> None:
         try:
@@ -69,7 +60,7 @@ class Terminal:
                 if not self._is_raw:
                     select.select([], [], [], 0.1)
                 elif data := os.read(0, 1 << 16):
-                    _write_all(self._master, data)
+                    write_all(self._master, data)
                 else:
                     return
         except OSError:
@@ -81,9 +72,3 @@ def _is_in_foreground() -> bool:
         return os.tcgetpgrp(0) == os.getpgrp()
     except OSError:
         return True  # A terminal, but not the controlling one: there are no jobs to tell apart.
-
-
-def _write_all(descriptor: int, data: bytes) -> None:
-    while data:
-        select.select([], [descriptor], [])
-        data = data[os.write(descriptor, data) :]

@@ -1,0 +1,6 @@
+"""Moving secrets in."""
+
+from fastapi import APIRouter
+
+reading = APIRouter(prefix="/importing")
+proven = APIRouter(prefix="/importing")

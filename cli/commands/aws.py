@@ -1,0 +1,5 @@
+"""fb secret presign, and importing AWS profiles."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""fb console"""
+
+import typer
+
+app = typer.Typer()

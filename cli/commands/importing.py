@@ -1,0 +1,5 @@
+"""fb secret import"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""fb secret request"""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""fb secret rotate"""
+
+import typer
+
+app = typer.Typer()
