@@ -11,9 +11,10 @@ from broker.audit import Audit
 from broker.errors import Refusal
 from broker.permissions.approvals import Approval, Approvals
 from broker.permissions.callers import Caller
+from broker.permissions.glance import at_a_glance
 from broker.permissions.notifications import Notifier
 from broker.permissions.rulebook import Rulebook
-from broker.policy.actions import FILE_TOOLS, TOOLS, Action
+from broker.policy.actions import TOOLS, Action
 from broker.policy.context import Policy
 from broker.policy.decision import Decision
 from broker.policy.engine import decide
@@ -21,8 +22,6 @@ from broker.policy.redaction import redact, redact_action
 from broker.policy.refusals import refusal
 from broker.policy.rules import RuleSet
 from broker.policy.tiers import scope_tiers
-
-_MAX_QUICK_PATH = 1024  # Judging one this short costs about as much as the hop to a thread.
 
 
 class Unanswered(Refusal):
@@ -67,9 +66,9 @@ class Gate:
 
     async def judge(self, caller: Caller, action: Action) -> Decision:
         """As `decide`, but what may walk a folder does so off the event loop."""
-        is_one_path = action.capability in FILE_TOOLS and not (action.recursive or action.words)
-        if action.capability in TOOLS and not (is_one_path and len(action.subject) <= _MAX_QUICK_PATH):
-            return await asyncio.to_thread(decide, action, self.policy(caller), caller.context)
+        if action.capability in TOOLS:
+            case = (action, self.policy(caller), caller.context)
+            return at_a_glance(*case) or await asyncio.to_thread(decide, *case)
         return self.decide(caller, action)
 
     async def permit(self, caller: Caller, decisions: Sequence[Decision], wait: float = math.inf) -> None:
