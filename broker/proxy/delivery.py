@@ -1,9 +1,14 @@
 """Passing one response to the client, scrubbed, as it arrives."""
 
+from collections.abc import Callable
+
 from broker.channel import Channel
+from broker.proxy.framing import Malformed
 from broker.proxy.messages import Response, frame_body, header_block
 from broker.proxy.stream import Ended, Stream
 from broker.scrub.scrubber import Mask, Scrubber
+
+_MAX_WHOLE_BYTES = 1 << 20
 
 
 class Delivery:
@@ -33,12 +38,15 @@ class Delivery:
         self.send(response.take() if response.has_body else b"", last=True)
 
     async def fill(self) -> None:
-        try:
-            await self._server.fill()
-        except Ended:
-            if self._server.channel.was_reset or not self.response.ends_with_connection:
-                raise
-            self.response.complete = True
+        await _fill(self._server, self.response)
+
+    async def relay_rewritten(self, rewrite: Callable[[bytes], bytes]) -> None:
+        response = self.response
+        body = rewrite(await read_whole(self._server, response))
+        response.chunked = False
+        response.remove_header(b"transfer-encoding")
+        response.set_header(b"Content-Length", b"%d" % len(body))
+        self.send(body, last=True)
 
     async def send_part(self, piece: bytes) -> None:
         self.send(piece, last=False)
@@ -55,3 +63,20 @@ class Delivery:
         self.started = True
         if wire := head + frame_body(response, piece, trailers):
             self._client.write(wire)
+
+
+async def read_whole(server: Stream[Response], response: Response) -> bytes:
+    while not response.complete:
+        if sum(map(len, response.pieces)) > _MAX_WHOLE_BYTES:
+            raise Malformed(f"it is larger than the limit of {_MAX_WHOLE_BYTES >> 20} MiB")
+        await _fill(server, response)
+    return response.take()
+
+
+async def _fill(server: Stream[Response], response: Response) -> None:
+    try:
+        await server.fill()
+    except Ended:
+        if server.channel.was_reset or not response.ends_with_connection:
+            raise
+        response.complete = True

@@ -1,5 +1,7 @@
 """One request's way through the checks. The numbers match those in docs/threat-model.md."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from broker.credentials.loan import Use
@@ -8,12 +10,13 @@ from broker.hosts import Origin, parse_authority
 from broker.leases import Lease, Route
 from broker.log import explain
 from broker.policy.actions import Action
-from broker.policy.decision import Decision
 from broker.proxy.admission import admit
 from broker.proxy.forward import Forwarding
 from broker.proxy.messages import Request
 from broker.proxy.replies import CLOSE, error_reply, status_of
 from broker.proxy.stream import Client, Incoming
+from broker.proxy.upstream import Unreachable
+from broker.scrub.scrubber import Mask
 from broker.services import Services
 
 _MAX_RECORDED_PATH = 512
@@ -53,11 +56,22 @@ async def exchange(
         destination = route.destination
         if not route.loans:
             destination, action = await admit(services, lease, origin, action)
-        actions = [action, *[use.action for use in uses if use.action]]
+        actions = [action, *[implied for use in uses for implied in use.actions]]
         decisions = [services.gate.decide(lease.caller, action) for action in actions]
         if any(decision.effect != "allow" for decision in decisions):
-            await _permit(services, lease, decisions, uses)
+            with _worded_for(uses):
+                await services.gate.permit(lease.caller, decisions)
         lease.connections[client.channel] = actions
+        rewrite = None
+        for use in uses:
+            if use.fetch:
+                with _worded_for(uses):
+                    route = _also_masking(route, await use.fetch())
+            if use.rewrite:
+                rewrite = use.rewrite
+                # So that the body comes plain, and in the protocol's usual form.
+                request.remove_header(b"accept")
+                request.remove_header(b"accept-encoding")
 
         # 4. No record, no use.
         record["decision"] = "allow"
@@ -69,7 +83,7 @@ async def exchange(
             use.apply()
 
         # 6. What comes back is scrubbed.
-        forwarding = Forwarding(client, incoming, route, services.upstreams)
+        forwarding = Forwarding(client, incoming, route, services.upstreams, rewrite)
         return await forwarding.run(destination)
     except ConnectionError:
         outcome["error"] = "the client went away"
@@ -92,10 +106,18 @@ async def exchange(
             services.audit.note("outcome", outcome or {"error": "the connection was ended"}, about=seq)
 
 
-async def _permit(services: Services, lease: Lease, decisions: list[Decision], uses: list[Use]) -> None:
+def _also_masking(route: Route, fetched: Mapping[bytes, bytes]) -> Route:
+    stored = {value: shown for loan in route.loans for value, shown in loan.stand_ins().items()}
+    return route._replace(mask=Mask({**stored, **fetched}))
+
+
+@contextmanager
+def _worded_for(uses: list[Use]) -> Iterator[None]:
     try:
-        await services.gate.permit(lease.caller, decisions)
-    except Refusal as refusal:
+        yield
+    except Unreachable:
+        raise  # It may pass, and clients retry a 502.
+    except BrokerError as refusal:
         for use in uses:
             if use.word_refusal:
                 raise use.word_refusal(str(refusal)) from None

@@ -1,6 +1,7 @@
 """Carrying one checked request to its server, and the response back."""
 
 import asyncio
+from collections.abc import Callable
 
 from broker.channel import Channel
 from broker.leases import Route
@@ -21,6 +22,7 @@ class Forwarding:
         "_client",
         "_delivery",
         "_incoming",
+        "_rewrite",
         "_route",
         "_scrubs",
         "_upload",
@@ -30,7 +32,15 @@ class Forwarding:
 
     _upstream: Upstream
 
-    def __init__(self, client: Client, incoming: Incoming, route: Route, upstreams: Upstreams) -> None:
+    def __init__(
+        self,
+        client: Client,
+        incoming: Incoming,
+        route: Route,
+        upstreams: Upstreams,
+        rewrite: Callable[[bytes], bytes] | None,
+    ) -> None:
+        self._rewrite = rewrite
         self._client = client
         self._incoming = incoming
         self._route = route
@@ -123,7 +133,9 @@ class Forwarding:
             # The server answered early, so nobody knows where the client's next request would begin.
             response.set_header(b"Connection", b"close")
             response.keep_alive = False
-        if mask and (layers := compression_layers(response)):
+        if self._rewrite and response.status < 300:
+            await delivery.relay_rewritten(self._rewrite)
+        elif mask and (layers := compression_layers(response)):
             await CompressedDelivery(delivery, layers, mask).relay(can_chunk=request.version == b"1.1")
         else:
             await delivery.relay()

@@ -48,7 +48,7 @@ class Client(Stream[Request]):
 class Incoming:
     """A client's request on its way through, with its body still to come."""
 
-    __slots__ = ("_client", "_spool", "body", "continued", "origin", "request")
+    __slots__ = ("_client", "_digest", "_spool", "body", "continued", "origin", "request", "signed")
 
     def __init__(self, client: Client, origin: Origin, request: Request) -> None:
         self._client = client
@@ -57,6 +57,7 @@ class Incoming:
         self.request = request
         self.body: AsyncIterator[bytes] | None = None  # what to send, if not the client's bytes as they come
         self.continued = False
+        self.signed = False  # A request has one signature, however many loans know its placeholder.
 
     async def pieces(self) -> AsyncIterator[bytes]:
         request = self.request
@@ -66,8 +67,21 @@ class Incoming:
             else:
                 await self._client.fill()
 
-    async def spool(self) -> tuple[IO[bytes], str]:
-        """Take in the whole body, in bounded memory. Returns it with its SHA-256; it is still forwarded."""
+    async def sha256(self) -> bytes:
+        """Of the whole body, in hex. The body is still forwarded."""
+        await self._take_in()
+        return self._digest
+
+    async def peek(self, size: int) -> bytes:
+        """The start of the body, once all of it is here. The body is still forwarded."""
+        spool = await self._take_in()
+        spool.seek(0)
+        return spool.read(size)
+
+    async def _take_in(self) -> IO[bytes]:
+        """Once, and in bounded memory."""
+        if self._spool:
+            return self._spool
         if not self.request.complete and self.request.fields.get(b"expect", b"").lower() == b"100-continue":
             self._client.channel.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             self.continued = True
@@ -77,14 +91,13 @@ class Incoming:
         async for piece in self.pieces():
             digest.update(piece)
             spool.write(piece)
-        small = spool.tell() <= _SPOOL_PIECE
-        spool.seek(0)
-        if small:
-            self.request.pieces.append(spool.read())
+        self._digest = digest.hexdigest().encode()
+        if spool.tell() <= _SPOOL_PIECE:
             spool.seek(0)
+            self.request.pieces.append(spool.read())
         else:
             self.body = _replay(spool)
-        return spool, digest.hexdigest()
+        return spool
 
     def close(self) -> None:
         if self._spool:
