@@ -35,6 +35,8 @@ class Binding:
     access: str | None = None  # for aws: a limit on operations, or None for none
     pins: tuple[Pin, ...] = ()
     inject_as: str | None = None  # "file", or None for a variable
+    variable: str | None = None  # what the child sees, if not the secret's name
+    project: str | None = None  # the project that it was imported for; see importing/projects.py
 
     def __post_init__(self) -> None:
         if self.inject_as not in (None, "file"):
@@ -110,6 +112,11 @@ class Secret:
     def from_record(cls, record: Record) -> "Secret":
         binding = Binding.from_fields(orjson.loads(record.binding))
         return cls(record.name, record.kind, record.version, record.created, binding, record.value)
+
+    @property
+    def variable(self) -> str:
+        """The variable that the child sees."""
+        return self.binding.variable or self.name
 
     def describe(self) -> dict[str, Any]:
         """Everything but the value."""
