@@ -25,6 +25,7 @@ from broker.proxy.authority import Authority
 from broker.proxy.upstream import Upstreams
 from broker.roots import Bundles
 from broker.scrub.scrubber import forget_values
+from broker.secret_requests import SecretRequests
 from broker.threads import records
 from broker.threads.records import Record
 from broker.threads.running import Threads
@@ -93,6 +94,7 @@ class Services:
         self.gate = Gate(loaded.rulebook, self.audit, self.catalog.recognisable_values)
         self.hooks = Hooks(self.gate)
         self.leases = Leases()
+        self.secret_requests = SecretRequests()
         self.threads = Threads(self, loaded.thread_records, loaded.ticket_key)
         self._use(loaded.config)
         self.parked_leases: list[dict[str, Any]] = orjson.loads(loaded.parked_leases)

@@ -1,4 +1,4 @@
-"""What only an admin does to threads: a reload may widen one, and removing one deletes its home."""
+"""What only an admin does to threads: widening one, or deleting its home."""
 
 import asyncio
 from typing import Any
@@ -7,7 +7,7 @@ from fastapi import APIRouter
 
 from broker.admin.proof import TheBroker
 from broker.errors import BrokerError
-from broker.threads import files, records
+from broker.threads import files
 from broker.threads.kit import Kit
 
 reading = APIRouter(prefix="/threads")
@@ -26,15 +26,35 @@ async def reload(broker: TheBroker, name: str) -> dict[str, Any]:
 
 @proven.post("/remove")
 async def remove(broker: TheBroker, name: str) -> None:
-    async with broker.changing:
-        services = broker.services()
-        threads = services.threads
-        if name not in threads.records:
-            raise BrokerError(f"there is no thread {name}; `fb thread list` shows them")
-        if threads.find(name):
-            raise BrokerError(f"{name} is running; stop it first with `fb thread stop {name}`")
-        async with services.audit.change("thread rm", thread=name):
-            kept = {other: record for other, record in threads.records.items() if other != name}
-            await asyncio.to_thread(files.remove, Kit(broker.home, name).top)
-            await asyncio.to_thread(broker.documents.put, records.DOCUMENT, records.dump(kept))
-            threads.records = kept
+    services = broker.services()
+    threads = services.threads
+    threads.record(name)
+    if threads.find(name):
+        raise BrokerError(f"{name} is running; stop it first with `fb thread stop {name}`")
+    async with services.audit.change("thread rm", thread=name):
+        await asyncio.to_thread(files.remove, Kit(broker.home, name).top)
+        await threads.desks.clear(name)
+        await threads.remember(name, None)
+
+
+@reading.get("/requests")
+async def requests(broker: TheBroker) -> list[dict[str, Any]]:
+    services = broker.services()
+    return [
+        request.describe() | {"exists": request.name in services.catalog.names()}
+        for request in services.secret_requests.pending()
+    ]
+
+
+@proven.post("/requests/answer")
+async def answer_request(broker: TheBroker, request_id: str, grant: bool) -> None:
+    """To grant it, the secret is stored first."""
+    services = broker.services()
+    request = services.secret_requests.get(request_id)
+    if grant:
+        services.catalog.get(request.name)
+    action = "request granted" if grant else "request refused"
+    async with services.audit.change(action, secrets=[request.name], thread=request.thread):
+        if grant and request.thread:
+            await services.threads.lend(request.thread, request.name)
+    services.secret_requests.answer(request, grant)

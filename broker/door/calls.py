@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from broker.core import Broker
 from broker.door import wire
 from broker.door.connection import Connection
-from broker.errors import BrokerError
+from broker.errors import BrokerError, Refusal
 from broker.permissions.callers import Caller
 from broker.processes import Peer
 from broker.threads.running import Thread
@@ -26,6 +26,15 @@ class Call(NamedTuple):
         if self.thread:
             return self.thread().caller(who, cwd, anchor, interactive)
         return self.broker.services().bare_caller(who, cwd, anchor, interactive)
+
+    def within_reach(self, threads: list[str]) -> list[str]:
+        """The threads that a call concerns. From inside one, that is the caller's own."""
+        if self.thread is None:
+            return threads
+        own = self.thread().name
+        if set(threads) - {own}:
+            raise Refusal(f"from inside, only this thread, {own}, can be named")
+        return [own]
 
 
 def texts(fields: list[bytes]) -> list[str]:

@@ -17,8 +17,8 @@ from broker.injection.choosing import Injection
 from broker.permissions.callers import Caller
 from broker.services import Services
 from broker.threads import files, launching
+from broker.threads.preparing import prepare_sibling
 from broker.threads.running import Thread
-from broker.threads.starting import plan_sibling
 
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _PLAIN_NAME = re.compile(r"[\w.@+-]{1,64}")  # never a path, which could name a file to load
@@ -50,7 +50,7 @@ async def start(services: Services, job: Job) -> None:
     base = {"PATH": search_path, "HOME": services.user_home, "LANG": "C.UTF-8", **looks}
     with ExitStack() as tidying:
         if job.thread:
-            launch, kit = await plan_sibling(job.thread, base, job.caller.context.cwd, job.lent)
+            launch, kit = await prepare_sibling(job.thread, base, job.caller.context.cwd, job.lent)
             tidying.callback(files.remove, kit.top)
         else:
             launch = launching.unlocked(
@@ -80,12 +80,12 @@ def _values(injection: Injection) -> tuple[dict[str, str], dict[str, bytes]]:
         if secret.binding.inject_as == "file":
             if sys.platform != "linux":
                 raise BrokerError("injection as a file needs Linux's in-memory files")
-            in_files[secret.name] = secret.value
+            in_files[secret.variable] = secret.value
         elif b"\0" in secret.value or len(secret.value) > _MAX_VARIABLE_BYTES:
             remedy = f"a person can run `fb secret bind {secret.name} --inject-as file`"
             raise BrokerError(f"{secret.name} is binary or too large for a variable; {remedy}")
         else:
-            variables[secret.name] = os.fsdecode(secret.value)
+            variables[secret.variable] = os.fsdecode(secret.value)
     return variables, in_files
 
 

@@ -21,6 +21,7 @@ from broker.threads.plan import Launch, Plan
 from broker.threads.planning import Site
 from broker.threads.repository import checkout_around
 from broker.threads.running import Thread
+from broker.threads.variables import AGENT_FOLDERS
 
 # Above the range that the kernel hands out, and far from those that people choose.
 _PROXY_PORT, _REDIRECT_PORT = 61_080, 61_081
@@ -65,7 +66,7 @@ def environment(thread: Thread, kit: Kit, variables: Mapping[str, str], lent: Va
         "FB_THREAD": thread.name,
         THREAD_DOOR: f"{kit.inside}/door.sock",
     }
-    merged = {**variables, **lent, **own}
+    merged = {**variables, **dict.fromkeys(AGENT_FOLDERS), **lent, **own}
     return {name: kit.share(value) for name, value in merged.items() if value is not None}
 
 
@@ -122,7 +123,7 @@ def unlocked(cwd: str, variables: dict[str, str]) -> Launch:
     return cast(Launch, {"thread": "", "sandbox": list(_FIRST_PROCESS), "orders": orders, **nothing})
 
 
-def notices(thread: Thread, hidden: list[str]) -> list[str]:
+def notices(thread: Thread, hidden: list[str], left_out: list[str]) -> list[str]:
     options, home = thread.ticket.options, thread.services.user_home
 
     def short(path: str) -> str:
@@ -131,7 +132,7 @@ def notices(thread: Thread, hidden: list[str]) -> list[str]:
     opened = {
         "writes": map(short, options.folders),
         "reads": map(short, options.reads),
-        "lends": options.secrets,
+        "lends": thread.ticket.lent,
         "passes": options.variables,
         "publishes": map(str, options.publish),
         "reaches": options.reach,
@@ -142,18 +143,24 @@ def notices(thread: Thread, hidden: list[str]) -> list[str]:
     lines = [f"thread {thread.name}: {'; '.join(parts)}"]
     if hidden:
         names = [os.path.relpath(path, thread.ticket.cwd) for path in sorted(hidden, key=len)]
-        more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
         importable = [name for name in names if os.path.basename(name).startswith(".env")]
         advice = (
             f"; move its secrets in with `fb secret import {shlex.quote(importable[0])}`"
             if importable
             else ""
         )
-        lines.append(f"hidden by rules: {', '.join(names[:_MAX_NAMED])}{more}{advice}")
+        lines.append(f"hidden by rules: {_some(names)}{advice}")
+    if left_out:
+        lines.append(f"kept out of the agent's settings: {_some(list(map(short, left_out)))}")
     checkout = checkout_around(thread.ticket.cwd, home)
     if checkout and checkout.top not in (*options.folders, *options.reads):
         lines.append(f"git needs the whole repository: start in {short(checkout.top)}, or use --folder")
     return lines
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
 
 
 def _host_ports(thread: Thread) -> list[tuple[str, str, int]]:

@@ -12,10 +12,12 @@ import orjson
 
 from broker.door import wire
 from broker.door.calls import Call, malformed_if_failing, read_patience, texts
+from broker.door.desk import desk
+from broker.door.requesting import secret_request
 from broker.errors import BrokerError, Refusal
 from broker.hosts import Origin, parse_authority
 from broker.proxy.session import Entrance
-from broker.threads import starting
+from broker.threads import preparing, starting
 from broker.threads.names import Names
 from broker.threads.running import Thread
 from broker.threads.variables import is_passed_in
@@ -30,7 +32,7 @@ async def thread_start(call: Call) -> list[bytes]:
             name: value for name, value in (one.split("=", 1) for one in variables) if is_passed_in(name)
         }
     request = starting.Request(cwd, options, os.path.basename(program)[:255], passed, interactive, wait)
-    launch: Any = await starting.start(call.broker, call.peer, request)
+    launch: Any = await starting.start(call.broker.services(), call.peer, request)
     # Hexadecimal, since a field cannot hold NUL. The launcher trusts its broker, and imports no JSON.
     return [marshal.dumps(launch, 4).hex().encode()]
 
@@ -78,7 +80,7 @@ async def thread_finish(call: Call) -> list[bytes]:
     if record is None or (thread and thread.ticket.pid != call.peer.pid):
         return []
     try:
-        lines = await starting.report(services, name, record.options.folders or (record.place,))
+        lines = await preparing.report(services, name, record.options.folders or (record.place,))
     finally:
         if thread:
             services.threads.end(thread)
@@ -87,33 +89,17 @@ async def thread_finish(call: Call) -> list[bytes]:
 
 async def threads(call: Call) -> list[bytes]:
     known = call.broker.services().threads
-    described: list[dict[str, Any]] = []
-    for name in _within_reach(call, texts(call.fields)) or sorted(known.records):
-        if name not in known.records:
-            raise BrokerError(f"there is no thread {name}; `fb thread list` shows them")
-        record, thread = known.records[name], known.find(name)
-        options = record.options.to_json() | {"folders": record.options.folders or (record.place,)}
-        live = thread.describe() if thread else {}
-        described.append({"name": name, "running": bool(thread), "place": record.place, **options, **live})
-    return [orjson.dumps(described)]
+    names = call.within_reach(texts(call.fields)) or sorted(known.records)
+    return [orjson.dumps([known.describe(name) for name in names])]
 
 
 async def thread_stop(call: Call) -> list[bytes]:
     services = call.broker.services()
-    for name in _within_reach(call, texts(call.fields)):
+    for name in call.within_reach(texts(call.fields)):
         thread = services.threads.get(name)
         services.audit.note("thread", {"action": "thread stop", "thread": name})
         services.threads.stop(thread)
     return []
-
-
-def _within_reach(call: Call, names: list[str]) -> list[str]:
-    if call.thread is None:
-        return names
-    own = call.thread().name
-    if set(names) - {own}:
-        raise Refusal(f"from inside, only this thread, {own}, can be named")
-    return [own]
 
 
 def _dialled(role: str, names: Names) -> Callable[[Any], Origin] | None:
@@ -125,5 +111,5 @@ def _dialled(role: str, names: Names) -> Callable[[Any], Origin] | None:
     return lambda _channel: origin
 
 
-ANYWHERE = (threads, thread_stop)
+ANYWHERE = (threads, thread_stop, desk, secret_request)
 OUTSIDE = (thread_start, thread_attach, thread_finish)

@@ -53,7 +53,7 @@ class Site:
     denies: tuple[RuleSet, ...]
     variables: Mapping[str, str]
     written_by_agents: tuple[str, ...]  # the folders of every thread
-    trust_bundle: str  # where the thread sees these
+    trust_bundle: str
     java_trust_store: str
 
     @property
@@ -80,7 +80,7 @@ class Planner:
         self._surveys: dict[object, Survey] = {}
         self._turn = threading.Lock()
 
-    def plan(self, site: Site) -> tuple[Plan, list[str]]:
+    def plan(self, site: Site, in_home: list[Mount]) -> tuple[Plan, list[str]]:
         """The plan, and the files that rules hide."""
         options, kit, home = site.options, site.kit, site.context.home
         checkouts = [found for folder in options.folders if (found := repository.checkout_at(folder))]
@@ -90,6 +90,7 @@ class Planner:
             check_folder(common, home, site.context.protected[0])
             plan.mounts.append(Mount(common, common, True))
         _add_system(plan, site)
+        plan.mounts += in_home if sys.platform == "linux" else []  # Seatbelt cannot move a folder.
         _add_programs(plan, site)
         for path in (*site.secret_places, *_SYSTEM_SECRETS):
             if path in site.secret_places or os.access(path, os.R_OK):
@@ -189,7 +190,7 @@ def _add_programs(plan: Plan, site: Site) -> None:
     stores = {f"{folder}/lib/security/cacerts": site.java_trust_store for folder in java_homes if folder}
     for path, shown in (dict.fromkeys(SYSTEM_BUNDLES, site.trust_bundle) | stores).items():
         if sys.platform == "linux" and os.path.isfile(path) and plan.shows(os.path.realpath(path)):
-            plan.replaced[os.path.realpath(path)] = shown
+            plan.replaced[os.path.realpath(path)] = site.kit.share(shown)
 
 
 def _make_mount_points(plan: Plan, kit: Kit, home: str) -> None:

@@ -9,6 +9,8 @@ from itertools import count
 
 import orjson
 
+from broker.errors import BrokerError
+from broker.policy.context import is_within
 from broker.threads.options import Options
 
 DOCUMENT = "threads"
@@ -34,6 +36,14 @@ def load(stored: bytes) -> dict[str, Record]:
 
 def dump(records: dict[str, Record]) -> bytes:
     return orjson.dumps(list(records.values()))
+
+
+def at(folder: str, records: dict[str, Record]) -> Record:
+    """The thread that was started nearest above `folder`; of parallel runs there, the first."""
+    around = [record for record in records.values() if is_within(folder, record.place)]
+    if not around:
+        raise BrokerError("no thread was started in this folder; name one with --thread NAME")
+    return min(around, key=lambda record: (-len(record.place), len(record.name)))
 
 
 def names_for(place: str, records: dict[str, Record]) -> Iterator[str]:

@@ -1,12 +1,13 @@
 """Threads while they run. Each leaves a sealed ticket, from which the next broker takes it up again."""
 
+import asyncio
 import os
 import signal
 import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,8 @@ from broker.permissions.disk import project_rules
 from broker.permissions.rulebook import Rulebook, checked, versions
 from broker.policy.context import Context
 from broker.processes import start_time
+from broker.threads import records
+from broker.threads.desks import Desks
 from broker.threads.kit import Kit
 from broker.threads.options import NAME, Options
 from broker.threads.planning import Planner
@@ -105,11 +108,14 @@ class Thread:
 
 
 class Threads:
-    def __init__(self, services: "Services", records: dict[str, Record], ticket_key: bytes) -> None:
+    def __init__(self, services: "Services", known: dict[str, Record], ticket_key: bytes) -> None:
         self._services = services
         self._ticket_key = ticket_key
         self._running: dict[str, Thread] = {}
-        self.records = records
+        self._documents = Documents(services.vault)
+        self._recording = asyncio.Lock()
+        self.records = known
+        self.desks = Desks(self._documents)
         self.planner = Planner()
 
     def find(self, name: str) -> Thread | None:
@@ -125,6 +131,26 @@ class Threads:
             raise BrokerError(f"no thread {name} is running; `fb thread list` shows them")
         return thread
 
+    def record(self, name: str) -> Record:
+        if name not in self.records:
+            raise BrokerError(f"there is no thread {name}; `fb thread list` shows them")
+        return self.records[name]
+
+    def describe(self, name: str) -> dict[str, Any]:
+        record, thread = self.record(name), self.find(name)
+        options = record.options.to_json() | {"folders": record.options.folders or (record.place,)}
+        live = thread.describe() if thread else {}
+        return {"name": name, "running": bool(thread), "place": record.place, **options, **live}
+
+    async def remember(self, name: str, record: Record | None) -> None:
+        """None forgets it."""
+        async with self._recording:
+            if self.records.get(name) != record:
+                others = {other: one for other, one in self.records.items() if other != name}
+                changed = others | ({name: record} if record else {})
+                await asyncio.to_thread(self._documents.put, records.DOCUMENT, records.dump(changed))
+                self.records = changed
+
     def add(self, thread: Thread, lease: Lease) -> None:
         lease.limits, lease.on_end = thread.limits, lambda: self._forget(thread)
         self._services.leases.add(lease)
@@ -137,10 +163,14 @@ class Threads:
         sealed = sealing.seal(self._ticket_key, orjson.dumps(asdict(ticket)), ("ticket", thread.name))
         Path(thread.kit.ticket).write_bytes(sealed)
 
-    def lend(self, thread: Thread, name: str) -> None:
-        """From now on `fb secret run -s NAME` needs no approval there."""
-        thread.ticket.lent = list(dict.fromkeys([*thread.ticket.lent, name]))
-        self.save(thread)
+    async def lend(self, name: str, secret: str) -> None:
+        """From now on `fb secret run -s SECRET` needs no approval there, and later runs start with it."""
+        record = self.record(name)
+        options = replace(record.options, secrets=tuple(dict.fromkeys([*record.options.secrets, secret])))
+        await self.remember(name, replace(record, options=options))
+        if thread := self.find(name):
+            thread.ticket.lent = list(dict.fromkeys([*thread.ticket.lent, secret]))
+            self.save(thread)
 
     def add_sibling(self, thread: Thread, pid: int) -> None:
         thread.ticket.siblings = [*filter(start_time, thread.ticket.siblings), pid]
@@ -188,7 +218,7 @@ class Threads:
         services = self._services
         rulebook = services.gate.rulebook
         if rulebook.version != ticket.settings_version:
-            rulebook = rulebook_at(Documents(services.vault), ticket.settings_version)
+            rulebook = rulebook_at(self._documents, ticket.settings_version)
         thread = Thread(services, ticket, rulebook)
         caller = thread.caller(ticket.who, ticket.cwd)
         loans = parking.revive_loans(ticket.loans, Lender(services, caller))

@@ -1,29 +1,25 @@
-"""`fb thread run`, on the broker's side: name the thread, lend its secrets, and plan its lock."""
+"""`fb thread run`, on the broker's side: name the thread and lend its secrets."""
 
-import asyncio
-import secrets
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from broker.child_environment import Variables
-from broker.core import Broker
 from broker.credentials.kinds import kind_named
 from broker.credentials.loan import Lender
 from broker.errors import BrokerError
 from broker.leases import Lease
 from broker.lending import lease_identity
-from broker.permissions.disk import Disk, project_rules
 from broker.policy.actions import Action
-from broker.policy.context import Context, is_within
-from broker.policy.rules import RuleSet
+from broker.policy.context import is_within
 from broker.processes import Peer, start_time
 from broker.services import Services
-from broker.threads import launching, records, repository
-from broker.threads.kit import Kit, java_trust_store
+from broker.threads import launching, preparing, records, repository
+from broker.threads.agents.furnishing import AGENTS
+from broker.threads.kit import Kit
 from broker.threads.options import NAME, Options
 from broker.threads.plan import Launch
-from broker.threads.planning import Site, check_folder
+from broker.threads.planning import check_folder
 from broker.threads.records import Record
 from broker.threads.running import Thread, Ticket
 
@@ -37,8 +33,7 @@ class Request(NamedTuple):
     wait: float
 
 
-async def start(broker: Broker, peer: Peer, request: Request) -> Launch:
-    services = broker.services()
+async def start(services: Services, peer: Peer, request: Request) -> Launch:
     launching.sandbox_program()
     record = _choose(services, request)
     options = replace(record.options, folders=record.options.folders or (request.cwd,))
@@ -55,27 +50,22 @@ async def start(broker: Broker, peer: Peer, request: Request) -> Launch:
         request.interactive,
         services.gate.rulebook.version,
         launching.proxy_port(),
-        list(options.secrets),
+        [*dict.fromkeys([*options.secrets, *_model_keys(services, record.name, request.program)])],
     )
     thread = Thread(services, ticket, services.gate.rulebook)
     await _lend(thread, request.wait)
     try:
-        launch = await _plan_thread(thread, request)
+        launch = await preparing.prepare(thread, request.variables)
         await services.audit.write(
-            "thread", {**thread.lease.caller.who, **_summary(options), "decision": "allow"}
+            "thread",
+            {**thread.lease.caller.who, **_summary(options), "secrets": ticket.lent, "decision": "allow"},
         )
         services.threads.save(thread)
-        await _remember(broker, record)
+        await services.threads.remember(record.name, record)
     except BaseException:
         services.threads.end(thread)
         raise
     return launch
-
-
-async def report(services: Services, name: str, folders: tuple[str, ...]) -> list[str]:
-    """What the thread's last run left behind, if nobody has been told yet."""
-    kit = Kit(services.home, name)
-    return await asyncio.to_thread(services.threads.planner.report, kit, *_host_view(services, folders))
 
 
 def _choose(services: Services, request: Request) -> Record:
@@ -96,6 +86,24 @@ def _choose(services: Services, request: Request) -> Record:
     return Record(name, place, shared_by, known.updated(request.options))
 
 
+def _model_keys(services: Services, name: str, program: str) -> list[str]:
+    """An agent gets its key without -s. Not after a login inside: the key would be billed in its place."""
+    keys = [one.name for one in services.catalog.used_by(program) if one.binding.hosts]
+    if not keys or program not in AGENTS:
+        return []
+    if services.threads.find(name):  # Its home is in use.
+        raise _already_running(name)
+    kit = Kit(services.home, name)
+    has_login = os.path.isdir(kit.home) and AGENTS[program].has_login(
+        preparing.homes_of(services, kit, {}, ())
+    )
+    return [] if has_login else keys
+
+
+def _already_running(name: str) -> BrokerError:
+    return BrokerError(f"the thread {name} is already running; choose another --name")
+
+
 async def _lend(thread: Thread, wait: float) -> None:
     services, ticket = thread.services, thread.ticket
     caller = thread.caller(ticket.who, ticket.cwd)
@@ -109,7 +117,7 @@ async def _lend(thread: Thread, wait: float) -> None:
     ]
     await services.gate.permit(caller, decisions, wait)
     if services.threads.find(thread.name):
-        raise BrokerError(f"the thread {thread.name} is already running; choose another --name")
+        raise _already_running(thread.name)
     # What can only be injected is merely allowed here. Each command gets it by itself.
     chosen = map(services.catalog.get, ticket.lent)
     loans = {
@@ -118,67 +126,6 @@ async def _lend(thread: Thread, wait: float) -> None:
         if kind_named(secret.kind).is_brokered(secret.binding)
     }
     services.threads.add(thread, Lease(ticket.pid, caller, loans))
-
-
-async def plan_sibling(
-    thread: Thread, variables: Mapping[str, str], cwd: str, lent: Variables
-) -> tuple[Launch, Kit]:
-    """A second lock with the thread's folders and network limits, and none of its processes or its home."""
-    kit = Kit(thread.services.home, thread.name, sibling=secrets.token_hex(4))
-    options = replace(thread.ticket.options, publish=(), variables=())
-    launch, _hidden = await _plan(thread, kit, options, variables, lent)
-    if any(is_within(cwd, folder) for folder in (*options.folders, *options.reads)):
-        launch["orders"]["cwd"] = launch["orders"]["environment"]["PWD"] = cwd
-    return launch, kit
-
-
-async def _plan_thread(thread: Thread, request: Request) -> Launch:
-    services, options = thread.services, thread.ticket.options
-    earlier = await report(services, thread.name, options.folders)  # of a launcher that was killed
-    lent = thread.variables_for(thread.lease, {})
-    launch, hidden = await _plan(thread, thread.kit, options, request.variables, lent)
-    launch["notices"] = [*earlier, *launching.notices(thread, hidden)]
-    return launch
-
-
-async def _plan(
-    thread: Thread, kit: Kit, options: Options, variables: Mapping[str, str], lent: Variables
-) -> tuple[Launch, list[str]]:
-    services = thread.services
-    written_by_agents = tuple(sorted({*services.threads.writable_folders(), *options.folders}))
-    context, denies = _host_view(services, options.folders)
-    bundle = launching.trust_bundle(services)
-
-    def off_the_loop() -> tuple[Launch, list[str]]:
-        kit.prepare()
-        java = kit.share(services.bundles.publish(java_trust_store(bundle), ".p12"))
-        site = Site(options, kit, context, denies, variables, written_by_agents, kit.share(bundle), java)
-        plan, hidden = services.threads.planner.plan(site)
-        return launching.describe(
-            thread, site, plan, launching.environment(thread, kit, variables, lent)
-        ), hidden
-
-    return await asyncio.to_thread(off_the_loop)
-
-
-def _host_view(services: Services, folders: tuple[str, ...]) -> tuple[Context, tuple[RuleSet, ...]]:
-    context = Context(
-        folders[0], folders, services.user_home, Disk(), (services.home.root, *services.key_files)
-    )
-    layers = (services.gate.rulebook.settings.rules, *project_rules(folders))
-    return context, tuple(layer.denies for layer in layers)
-
-
-async def _remember(broker: Broker, record: Record) -> None:
-    threads = broker.services().threads
-    if threads.records.get(record.name) == record:
-        return
-    async with broker.changing:
-        changed = {name: one for name, one in threads.records.items() if name != record.name} | {
-            record.name: record
-        }
-        await asyncio.to_thread(broker.documents.put, records.DOCUMENT, records.dump(changed))
-        threads.records = changed
 
 
 def _summary(options: Options) -> dict[str, object]:

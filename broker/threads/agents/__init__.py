@@ -1,0 +1,1 @@
+"""What Claude Code, Codex and Kiro find in a thread's home."""
