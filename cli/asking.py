@@ -1,5 +1,6 @@
 """Putting one approval to the person at this terminal."""
 
+import re
 import shutil
 import sys
 import time
@@ -32,10 +33,14 @@ def choose_answer(approval: Approval, still_wanted: Callable[[], bool]) -> dict[
     show(approval)
     tiers = approval["tiers"]
     scopes = [offer(tier) for tier in tiers]
-    chosen = picker.pick(["Allow once", *map(_fit, scopes), "Deny"], still_wanted)
+    chosen = picker.pick(
+        ["Enter the code" if approval["code_for"] else "Allow once", *map(_fit, scopes), "Deny"], still_wanted
+    )
     if chosen is None:
         return None
     answer = {"id": approval["id"], "allow": chosen <= len(tiers)}
+    if answer["allow"] and approval["code_for"]:
+        return answer | {"code": read_code()}
     if not 0 < chosen <= len(tiers):
         return answer
     tell(f"  {scopes[chosen - 1]}")  # Whole, since the picker may have cut it.
@@ -46,6 +51,18 @@ def choose_answer(approval: Approval, still_wanted: Callable[[], bool]) -> dict[
         if how_long is None
         else answer | {"tier": tiers[chosen - 1]["label"], "duration": durations[how_long]}
     )
+
+
+def read_code() -> str:
+    """From the terminal, or from a program that pipes it in."""
+    if not sys.stdin.isatty():
+        return sys.stdin.buffer.readline(100).decode(errors="replace").strip()
+    while True:
+        print("  MFA code: ", end="", file=sys.stderr, flush=True)
+        code = "".join(sys.stdin.readline().split())
+        if re.fullmatch("([0-9]{6})?", code):
+            return code
+        tell("  A code has six digits. An empty line leaves the question waiting.")
 
 
 def ask_here(approval_id: str, key_file: str | None) -> None:
@@ -69,6 +86,8 @@ def show(approval: Approval) -> None:
         tell(f"  - {_shorten(part['action'], 200)}: {_shorten(part['reason'], 200)}")
     if len(approval["parts"]) <= 1 or len(questions) > 10:
         tell(f"  because {_shorten(approval['reason'], 200)} (rule: {_shorten(approval['rule'], 200)})")
+    if approval["code_for"]:
+        tell(f"  for {_shorten(approval['code_for'], 400)}")
     if approval["waiting"] > 1:
         tell(f"  {approval['waiting']} identical calls are waiting, and the answer is for all of them.")
 

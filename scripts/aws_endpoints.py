@@ -15,8 +15,8 @@ SAMPLES = {
     "accountid": ["123456789012"],
     "operationtype": ["control", "data"],
 }
-# Older SDKs still use SQS's first names, which the rules no longer have.
-RETIRED = ("queue", "{region}.queue")
+# Older SDKs still use SQS's first names, which the rules no longer have. Git has no model.
+UNMODELLED = ("queue", "{region}.queue", "git-codecommit.{region}")
 
 
 def fill(template):
@@ -41,4 +41,4 @@ def shapes():
 
 if __name__ == "__main__":
     print("# Written by scripts/aws_endpoints.py from botocore's endpoint rules (Apache-2.0).")
-    print(*sorted({*shapes(), *RETIRED}), sep="\n")
+    print(*sorted({*shapes(), *UNMODELLED}), sep="\n")

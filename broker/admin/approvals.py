@@ -21,6 +21,7 @@ class Answer(BaseModel):
     allow: bool
     tier: str | None = None
     duration: changes.Duration = "hour"
+    code: str = ""
 
 
 def _describe(approval: Approval) -> dict[str, Any]:
@@ -32,6 +33,7 @@ def _describe(approval: Approval) -> dict[str, Any]:
         "thread": caller.thread.name if caller.thread else None,
         "cwd": caller.context.cwd,
         "waiting": approval.waiting,
+        "code_for": approval.code_for or None,
         **approval.decision.to_json(),
         "tiers": [
             {"label": tier.label, "patterns": [f"{rule.capability} {rule.match[0]}" for rule in tier.rules]}
@@ -62,6 +64,9 @@ async def watch(broker: TheBroker, revision: int) -> dict[str, Any]:
 @proven.post("/answer")
 async def answer(broker: TheBroker, given: Answer) -> None:
     if given.allow:
+        approval = broker.services().gate.approvals.get(given.id)
+        if approval.code_for:
+            approval.take_code(given.code)
         await changes.allow(broker, given.id, given.tier, given.duration)
     else:
         await changes.deny(broker, given.id)

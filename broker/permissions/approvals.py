@@ -1,6 +1,7 @@
 """The one queue of asks that wait for a person."""
 
 import asyncio
+import re
 import secrets
 import time
 from collections.abc import Collection, Iterator
@@ -42,6 +43,8 @@ class Approval:
     prompt: int | None = None  # its record in the audit log
     waiting: int = 0
     answered: asyncio.Event = field(default_factory=asyncio.Event)
+    code_for: str = ""  # Set if a yes has to bring a one-time code, which no rule can stand in for.
+    code: str = field(default="", repr=False)
 
     @property
     def is_stale(self) -> bool:
@@ -51,6 +54,19 @@ class Approval:
     def is_taken(self) -> bool:
         """A yes is for those who waited for it or, if nobody did, for the first retry."""
         return self.state == "allowed" and self.waiting > 0
+
+    def take_code(self, code: str) -> None:
+        if not re.fullmatch("[0-9]{6}", code):
+            raise BrokerError(f"approval {self.id} needs a six-digit code: fb approvals allow {self.id}")
+        self.code = code
+
+    async def wait_for_code(self) -> str:
+        """For as long as the question stays in the queue."""
+        with self.joined():
+            await self.wait_until(asyncio.get_running_loop().time() + _LIFETIME_SECONDS["pending"])
+        if self.state != "allowed":
+            raise Refusal(f"approval {self.id} got no code. Do not try it again, nor in another way.")
+        return self.code
 
     @contextmanager
     def joined(self) -> Iterator[None]:

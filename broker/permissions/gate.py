@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from broker.audit import Audit
 from broker.errors import Refusal
@@ -80,8 +80,7 @@ class Gate:
         """Turn every ask into a person's yes, and return the prompts' records. Raises Refusal otherwise."""
         for decision in decisions:
             if decision.effect == "deny":
-                self._audit.note("refusal", self._record(caller, decision))
-                raise Refusal(await self._explain(caller, decision))
+                await self._refuse(caller, decision)
         asks = list({one.action: one for one in decisions if one.effect == "ask"}.values())
         if asks and not caller.interactive:
             self._audit.note("prompt", self._record(caller, asks[0]) | {"answer": "nobody to ask"})
@@ -97,11 +96,28 @@ class Gate:
                 self.approvals.forget(approval)
         return [approval.prompt for approval in approvals]
 
+    async def ask_for_code(self, caller: Caller, action: Action, code_for: str) -> Approval:
+        """Queue a question that a person answers with a one-time code."""
+        if not caller.interactive:
+            raise Refusal(f"this needs the MFA code for {code_for}, and nobody may be asked for it")
+        approval = self.approvals.find(caller, action)
+        if approval is None or approval.state == "allowed":  # A code works once.
+            approval = Approval(
+                caller, Decision("ask", action, "it needs an MFA code"), [], code_for=code_for
+            )
+            # An event of its own, since the report could propose no rule that saves it.
+            await self._queue(approval, "code prompt")
+        return approval
+
+    async def _refuse(self, caller: Caller, decision: Decision) -> NoReturn:
+        self._audit.note("refusal", self._record(caller, decision))
+        raise Refusal(await self._explain(caller, decision))
+
     async def _require_allowed(self, caller: Caller, approval: Approval) -> None:
         # The rules may have changed during the wait, and no approval lifts a deny.
         decision = await self.judge(caller, approval.decision.action)
         if decision.effect == "deny":
-            raise Refusal(await self._explain(caller, decision))
+            await self._refuse(caller, decision)
         if approval.state == "denied":
             raise Refusal(f"approval {approval.id} was refused. Do not try it again, nor in another way.")
         if decision.effect == "ask" and approval.state != "allowed":
@@ -127,8 +143,14 @@ class Gate:
     def _record(self, caller: Caller, decision: Decision) -> dict[str, Any]:
         """What the log keeps of a decision: enough for the report to decide it again."""
         context = caller.context
+        of_thread = {
+            "lent": sorted(context.lent),
+            "trust_all": context.trust_all,
+            "trusted_tools": sorted(context.trusted_tools),
+        }
         return {
             **caller.who,
+            **{name: option for name, option in of_thread.items() if option},
             "request": redact_action(decision.action, self._known_values()).to_json(),
             "cwd": context.cwd,
             "workspace": context.workspace,
@@ -155,7 +177,7 @@ class Gate:
         """Release the asks that the rules now answer by themselves."""
         for approval in self.approvals.pending():
             effect = (await self.judge(approval.caller, approval.decision.action)).effect
-            if effect != "ask" and approval.state == "pending":
+            if effect != "ask" and approval.state == "pending" and not approval.code_for:
                 self._audit.note("outcome", {"answer": f"{effect} by a new rule"}, about=approval.prompt)
                 self.approvals.settle(approval, "allowed" if effect == "allow" else "denied")
                 self.approvals.forget(approval)
@@ -172,17 +194,21 @@ class Gate:
             joined.enter_context(approval.joined())
             return approval
         approval = Approval(caller, decision, tiers)
-        self.approvals.add(approval)
         joined.enter_context(approval.joined())
+        await self._queue(approval, "prompt")
+        return approval
+
+    async def _queue(self, approval: Approval, event: str) -> None:
+        self.approvals.add(approval)
         try:
-            approval.prompt = await self.record_prompt(caller, decision, approval=approval.id)
+            record = self._record(approval.caller, approval.decision) | {"approval": approval.id}
+            approval.prompt = await self._audit.write(event, record)
         except BaseException:
             self.approvals.forget(approval)
             raise
         if self.rulebook.settings.switches.notifications:
-            asked = redact_action(decision.action, self._known_values()).describe()[:200]
+            asked = redact_action(approval.decision.action, self._known_values()).describe()[:200]
             self._notifier.notify(f"May it {asked}? Answer with `fb approvals watch`.")
-        return approval
 
     async def _explain(self, caller: Caller, decision: Decision) -> str:
         return await asyncio.to_thread(refusal, decision, self.policy(caller), caller.context)

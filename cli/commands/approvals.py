@@ -57,6 +57,8 @@ def allow(
         asking.tell(f"  {asking.offer(tier)}")
         answer |= {"tier": tier["label"], "duration": duration or "hour"}
     admin.prove_for(context)
+    if approval["code_for"]:  # Last, since a code lasts half a minute.
+        answer["code"] = asking.read_code()
     admin.post("/approvals/answer", answer)
     output.say("Allowed.")
 

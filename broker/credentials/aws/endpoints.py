@@ -5,7 +5,7 @@ name there, and would be sent the key id and the session token.
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 REGION = r"(?:[a-z]{2}|eusc)(?:-[a-z]+){1,2}-[0-9]{1,2}"
@@ -19,8 +19,8 @@ _REGION_LABEL = re.compile(rf"(?<![^.]){REGION}(?![^.])")
 _ACCOUNT_LABEL = re.compile(r"^[0-9]{12}(?=\.)")
 # A bucket's owner chooses its name, but AWS alone sees the requests.
 _S3 = re.compile(
-    rf"(?:[a-z0-9.-]+\.)?s3(?:-accelerate|-accesspoint|express-[a-z0-9-]+)?(?:-fips)?(?:\.dualstack)?"
-    rf"(?:[.-]{REGION})?\.{SUFFIX}"
+    rf"(?:([a-z0-9.-]+)\.)?(?:s3(?:-accelerate|-accesspoint|express-[a-z0-9-]+)?(?:-fips)?(?:\.dualstack)?"
+    rf"(?:[.-]{REGION})?|accesspoint\.s3-global)\.{SUFFIX}"
 )
 
 
@@ -38,5 +38,18 @@ def _known_shapes() -> frozenset[str]:
     return frozenset(line for line in lines if not line.startswith("#"))
 
 
+@lru_cache(maxsize=256)
+def s3_bucket_in(host: str) -> str | None:
+    """None unless the host is S3's, and empty if it leaves the bucket to the path."""
+    match = _S3.fullmatch(host)
+    return (match[1] or "") if match else None
+
+
+def region_in(host: str) -> str | None:
+    """The last, since a bucket's name comes first and may look like one."""
+    labels = _REGION_LABEL.findall(host.removeprefix(s3_bucket_in(host) or ""))
+    return labels[-1] if labels else None
+
+
 def is_service_endpoint(host: str) -> bool:
-    return bool(_S3.fullmatch(host)) or shape(host) in _known_shapes()
+    return s3_bucket_in(host) is not None or shape(host) in _known_shapes()

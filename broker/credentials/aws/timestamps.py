@@ -25,6 +25,10 @@ def current_timestamp(claimed: bytes, now: float) -> bytes:
     return claimed if len(claimed) == len(present) and earliest <= claimed <= latest else present
 
 
+def has_lapsed(claimed: bytes, lifetime: int, now: float) -> bool:
+    return claimed < time.strftime(_FORMAT, time.gmtime(now - lifetime)).encode()
+
+
 @lru_cache(maxsize=1)
 def _window(second: int) -> list[bytes]:
     offsets = (-_TOLERANCE_SECONDS, 0, _TOLERANCE_SECONDS)

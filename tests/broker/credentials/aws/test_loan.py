@@ -129,23 +129,20 @@ def test_the_default_streaming_upload_passes_untouched(server, lease):
     assert_signed_with_the_real_key(server.seen[0], "s3")
 
 
-@pytest.mark.parametrize("form", ["PAYLOAD", "PAYLOAD-TRAILER", "EVENTS"])
-def test_signed_chunks_are_refused_before_forwarding(server, lease, form):
-    request = signed(
-        lease, "PUT", S3_URL, "s3", b"0", x_amz_content_sha256=f"STREAMING-AWS4-HMAC-SHA256-{form}"
+@pytest.mark.parametrize("form", ["HMAC-SHA256-EVENTS", "ECDSA-P256-SHA256-PAYLOAD"])
+def test_a_form_that_cannot_be_brokered_is_refused_by_name(server, lease, form):
+    reply = send(
+        lease, signed(lease, "PUT", S3_URL, "s3", b"0", x_amz_content_sha256=f"STREAMING-AWS4-{form}")
     )
-    reply = send(lease, request)
     assert (reply.status_code, server.seen) == (403, [])
-    assert "chunk by chunk" in reply.text
+    assert form in reply.text
 
 
 @pytest.mark.parametrize(
     ("service", "operation", "arguments"),
     [
-        ("sts", "assume_role", ROLE),
-        ("sts", "get_session_token", {}),
-        ("sts", "get_federation_token", {"Name": "agent"}),
-        ("sts", "assume_root", {"TargetPrincipal": "123456789012", "TaskPolicyArn": {}}),
+        ("ecr", "get_authorization_token", {}),
+        ("ec2", "create_key_pair", {"KeyName": "k"}),
         ("iam", "create_access_key", {}),
         ("iam", "create_service_specific_credential", {"UserName": "me", "ServiceName": "bedrock"}),
         ("iam", "reset_service_specific_credential", {"ServiceSpecificCredentialId": "A" * 20}),
@@ -154,18 +151,19 @@ def test_signed_chunks_are_refused_before_forwarding(server, lease, form):
 def test_calls_that_return_keys_are_the_clients_own_access_denied(
     server, lease, service, operation, arguments
 ):
-    assert "returns real keys" in denial(getattr(client(lease, service), operation), **arguments)
+    assert "refused unless a rule allows it" in denial(
+        getattr(client(lease, service), operation), **arguments
+    )
     assert server.seen == []
 
 
 @pytest.mark.parametrize(
     ("service", "query", "body"),
     [
-        ("sts", "?Action=GetSessionToken", b""),
+        ("iam", "?Action=CreateAccessKey", b""),
         ("sts", "?Action=GetCallerIdentity", b"Action=GetSessionToken"),
         ("iam", "", b"%41ction=CreateAccess%4Bey"),
         ("iam", "", b"Action=ListUsers&Action=CreateAccessKey"),
-        ("iam", "", b""),
     ],
 )
 def test_however_the_call_is_spelled(server, lease, service, query, body):
@@ -206,10 +204,9 @@ def test_a_request_changed_after_signing_is_denied(server, lease, changed):
     assert (send(lease, request).status_code, server.seen) == (403, [])
 
 
-@pytest.mark.parametrize("version", ["s3", "s3v4"])
-def test_a_presigned_url_is_denied_with_the_reason(server, lease, version):
-    url = client(lease, "s3", signature_version=version).generate_presigned_url("list_buckets")
-    assert "presigned" in send(lease, AWSRequest("GET", url)).text
+def test_a_sigv2_url_is_denied_with_the_reason(server, lease):
+    url = client(lease, "s3", signature_version="s3").generate_presigned_url("list_buckets")
+    assert "SigV2" in send(lease, AWSRequest("GET", url)).text
     assert server.seen == []
 
 

@@ -1,0 +1,102 @@
+"""What a signed request is for, as actions for the gate, within the limit that `--access` sets."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from broker.binding import Secret
+from broker.credentials.aws import s3
+from broker.credentials.aws.hazards import Hazard
+from broker.credentials.aws.models import models_signed_as
+from broker.credentials.aws.operations import MAX_INSPECTED_BYTES, Operation, Service
+from broker.errors import Refusal
+from broker.policy.actions import Action, Effect
+from broker.proxy.stream import Incoming
+
+_S3_NAMES = ("s3", "s3express", "s3-object-lambda")
+_DEFAULTS: dict[Hazard, Effect] = {
+    Hazard.READ: "allow",
+    Hazard.WRITE: "allow",
+    Hazard.CAPTURED_KEY: "allow",
+    Hazard.UNKNOWN: "ask",
+    Hazard.STORED_SECRET: "ask",
+    Hazard.CREDENTIAL: "deny",
+}
+
+
+class Intent(NamedTuple):
+    operation: Operation
+    region: str
+    resource: str = ""  # BUCKET or BUCKET/KEY
+    implied: Sequence[tuple[str, str]] = ()
+    body: bytes = b""  # only if it had to be read
+
+    def actions(self, secret: Secret) -> list[Action]:
+        """Raises Refusal beyond the binding's limit, which no rule or approval lifts."""
+        name, hazard = self.operation
+        access = secret.binding.access
+        if access == "read-only" and hazard is not Hazard.READ:
+            raise Refusal(
+                f"denied: {name} {hazard.value}\nRule: {secret.name} is bound with --access read-only\n"
+                f"To allow it, a person can run: fb secret bind {secret.name} --access ask-writes"
+            )
+        default = "ask" if access == "ask-writes" and hazard is Hazard.WRITE else _DEFAULTS[hazard]
+        return [
+            Action.aws(name, self.region, self.resource, default=default),
+            *[Action.aws(operation, self.region, resource) for operation, resource in self.implied],
+        ]
+
+    def facts(self) -> dict[str, str]:
+        facts = {"operation": self.operation.name, "region": self.region}
+        if self.resource:
+            facts["resource"] = self.resource[:1100]
+        if self.implied and self.operation.name != s3.DELETE_MANY:
+            facts["source"] = self.implied[0][1][:1100]
+        return facts
+
+
+async def read_intent(incoming: Incoming, signing_name: str, region: str, secret: Secret) -> Intent:
+    request, host = incoming.request, incoming.origin.host
+    if signing_name in _S3_NAMES:
+        if not s3.is_control_request(host, request.target):
+            return await _s3_intent(incoming, region, secret)
+        signing_name = "s3control"
+    service = await _service(signing_name)
+    body = await incoming.peek(MAX_INSPECTED_BYTES + 1) if service.names_in_body else b""
+    operation = service.decode(request, host, body)
+    if operation.name.startswith("ssm:GetParameter") and _leaves_encrypted(request.target, body):
+        operation = operation._replace(hazard=Hazard.READ)
+    return Intent(operation, region, body=body)
+
+
+async def _s3_intent(incoming: Incoming, region: str, secret: Secret) -> Intent:
+    request = incoming.request
+    bucket, key = s3.locate(incoming.origin.host, request.target, secret.binding.origins)
+    operation = (await _service("s3")).decode_s3(request, bucket, key)
+    body = await incoming.peek(MAX_INSPECTED_BYTES) if operation.name == s3.DELETE_MANY else b""
+    implied = s3.implied(operation.name, request, bucket, body)
+    return Intent(operation, region, f"{bucket}/{key}" if key else bucket, implied, body)
+
+
+async def _service(signing_name: str) -> Service:
+    loading = _loading(signing_name)
+    # Shielded, so that it is not given up when one of those who wait for it leaves.
+    return loading.result() if loading.done() else await asyncio.shield(loading)
+
+
+@lru_cache(maxsize=64)
+def _loading(signing_name: str) -> "asyncio.Future[Service]":
+    loading = asyncio.to_thread(lambda: Service(signing_name, models_signed_as(signing_name)))
+    return asyncio.ensure_future(loading)
+
+
+def _leaves_encrypted(target: bytes, body: bytes) -> bool:
+    """Whether SSM is surely not asked to decrypt. Pairs, because a name could be given twice."""
+    try:
+        pairs = json.loads(body, object_pairs_hook=tuple)
+    except (ValueError, RecursionError):
+        return False
+    plain = target == b"/" and isinstance(pairs, tuple)
+    return plain and all(value is False for name, value in pairs if name.lower() == "withdecryption")

@@ -1,0 +1,210 @@
+"""botocore writes the requests, and fb must name them."""
+
+import gzip
+import os
+from functools import cache
+
+import pytest
+from botocore.model import ServiceModel
+from botocore.serialize import create_serializer
+from botocore.utils import percent_encode_sequence
+
+from broker.credentials.aws import s3
+from broker.credentials.aws.hazards import Hazard
+from broker.credentials.aws.models import loader, models_signed_as, signing_name
+from broker.credentials.aws.operations import Ambiguous, Service
+from broker.hosts import parse_bound_host
+from broker.proxy.messages import Request
+
+SCALARS = {"string": "sample", "blob": b"x", "boolean": True, "timestamp": 0}
+
+
+@cache
+def service(name):
+    return Service(name, models_signed_as(name))
+
+
+def request_of(method, target, headers=()):
+    request = Request()
+    request.method, request.target = method.encode(), target.encode()
+    request.headers = [(name.encode(), str(value).encode()) for name, value in dict(headers).items()]
+    request.index_fields()
+    return request
+
+
+def decode(name, method, target, headers=(), body=b"", host="s3.amazonaws.com"):
+    request = request_of(method, target, headers)
+    if name == "s3":
+        return service(name).decode_s3(request, *s3.locate(host, request.target, ()))
+    return service(name).decode(request, host, body)
+
+
+def sample(shape, depth=0):
+    """A value with the required members, and whatever a path needs."""
+    if shape.type_name == "structure":
+        wanted = shape.required_members if depth < 5 else ()
+        return {name: sample(shape.members[name], depth + 1) for name in wanted}
+    if shape.type_name == "list":
+        return [sample(shape.member, depth + 1)]
+    return {} if shape.type_name == "map" else SCALARS.get(shape.type_name, 1)
+
+
+def requests_for(model):
+    described = ServiceModel(model)
+    for protocol in model["metadata"].get("protocols", [described.protocol]):
+        serializer = create_serializer(protocol, include_validation=False)
+        for name in described.operation_names:
+            operation = described.operation_model(name)
+            if operation.has_event_stream_input:
+                continue  # botocore cannot send these.
+            wire = serializer.serialize_to_request(
+                sample(operation.input_shape) if operation.input_shape else {}, operation
+            )
+            target, body = wire["url_path"], wire["body"]
+            if query := percent_encode_sequence(wire["query_string"] or {}):
+                target += ("&" if "?" in target else "?") + query
+            body = percent_encode_sequence(body) if isinstance(body, dict) else body
+            yield (
+                name,
+                (
+                    wire["method"],
+                    target,
+                    wire["headers"],
+                    body.encode() if isinstance(body, str) else bytes(body),
+                ),
+            )
+
+
+def test_every_operation_of_every_service():
+    right, refused, renamed = 0, [], set()
+    for model_name in loader().list_available_services("service-2"):
+        model = loader().load_service_model(model_name, "service-2")
+        name = model_name if model_name == "s3control" else signing_name(model)
+        host = f"{model['metadata']['endpointPrefix']}.us-east-1.amazonaws.com"
+        for operation, parts in requests_for(model):
+            try:
+                decoded = decode(name, *parts, host=host)
+            except Ambiguous:
+                refused.append(f"{model_name}:{operation}")
+                continue
+            if (
+                decoded.name.partition(":")[2].lower() == operation.lower()
+                and decoded.hazard is not Hazard.UNKNOWN
+            ):
+                right += 1
+            else:
+                renamed.add((f"{model_name}:{operation}", decoded.name))
+    print(right, "right; refused:", refused)
+    assert right / (right + len(refused) + len(renamed)) > 0.998
+    # Each is another name for the same request, or is left to a person.
+    assert renamed == {
+        ("s3:GetBucketLifecycle", "s3:GetBucketLifecycleConfiguration"),
+        ("s3:PutBucketLifecycle", "s3:PutBucketLifecycleConfiguration"),
+        ("s3:GetBucketNotification", "s3:GetBucketNotificationConfiguration"),
+        ("s3:PutBucketNotification", "s3:PutBucketNotificationConfiguration"),
+        ("s3:ListDirectoryBuckets", "s3:ListBuckets"),
+        ("s3:WriteGetObjectResponse", "s3:Unknown"),
+    }
+
+
+JSON = {"Content-Type": "application/x-amz-json-1.0"}
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("sts", "POST", "/?Action=GetCallerIdentity", {}, b"Action=GetSessionToken"),
+        ("iam", "POST", "/", {}, b"Action=ListUsers;%41ction=CreateAccess%4Bey"),
+        ("iam", "POST", "/", JSON | {"X-Amz-Target": "IAM.ListUsers"}, b"Action=CreateAccessKey"),
+        ("iam", "POST", "/?Action=ListUsers", JSON, b"Action=CreateAccessKey"),
+        ("iam", "POST", "/", {}, b"Action=CreateAccessKey%00"),
+        ("iam", "POST", "/?Action=ListUsers", {"Content-Encoding": "br"}, b"opaque"),
+        (
+            "iam",
+            "POST",
+            "/",
+            {"Content-Encoding": "gzip"},
+            gzip.compress(b"Action=ListUsers") + gzip.compress(b"&"),
+        ),
+        ("sqs", "POST", "/?Action=DeleteQueue", JSON | {"X-Amz-Target": "AmazonSQS.ListQueues"}, b"{}"),
+        ("sqs", "POST", "/", JSON | {"X-Amz-Target": "AmazonSQS.DeleteQueue,AmazonSQS.ListQueues"}, b"{}"),
+        ("lambda", "GET", "/2015-03-31/functions/f", {"X-HTTP-Method-Override": "DELETE"}),
+        ("lambda", "GET", "/2015-03-31/functions/%2E%2E/policy"),
+        ("s3", "PUT", "/b/k?acl&tagging"),
+        ("s3", "PUT", "/b/k?tagging", {"x-amz-copy-source": "a/b"}),
+        ("s3", "GET", "/b/k?session"),
+        ("s3", "GET", "//b/k"),
+    ],
+)
+def test_a_request_with_two_readings_is_refused(parts):
+    with pytest.raises(Ambiguous):
+        decode(*parts)
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("iam:CreateAccessKey", ("iam", "POST", "/", {}, b"%61ction=createaccess%4Bey")),
+        (
+            "cloudwatch:PutMetricData",
+            ("monitoring", "POST", "/", {"Content-Encoding": "gzip"}, gzip.compress(b"Action=PutMetricData")),
+        ),
+        (
+            "sqs:SendMessage",
+            ("sqs", "POST", "/", JSON | {"X-Amz-Target": "AmazonSQS.SendMessage"}, b'{"a":"&Action=X"}'),
+        ),
+        ("sqs:DeleteQueue", ("sqs", "POST", "/123/queue", {}, b"Action=DeleteQueue")),
+        ("lambda:GetPolicy", ("lambda", "GET", "/2015-03-31//functions/f/%70olicy/")),
+        ("s3:CopyObject", ("s3", "PUT", "/b/k?X-Amz-Copy-Source=a/b")),
+        ("s3:CreateSession", ("s3", "GET", "/b/?%73ession=")),
+        ("s3:GetObject", ("s3", "GET", "/b//?x-id=DeleteObject")),
+        ("nonesuch:Unknown", ("nonesuch", "GET", "/")),
+    ],
+)
+def test_other_spellings(name, parts):
+    assert decode(*parts).name == name
+
+
+@pytest.mark.parametrize(
+    ("host", "found"),
+    [
+        ("s3.eu-west-1.amazonaws.com", ("a", "b c")),
+        ("my.s3.logs.s3.dualstack.cn-north-1.amazonaws.com.cn", ("my.s3.logs", "a/b c")),
+        ("d--usw2-az1--x-s3.s3express-usw2-az1.us-west-2.amazonaws.com", ("d--usw2-az1--x-s3", "a/b c")),
+        ("store.example", ("a", "b c")),
+        ("logs.store.example", ("logs", "a/b c")),
+    ],
+)
+def test_the_bucket_is_in_the_host_or_the_path(host, found):
+    bound = map(parse_bound_host, ["store.example", "*.store.example"])
+    assert s3.locate(host, b"/a/b%20c?acl", bound) == found
+
+
+@pytest.mark.parametrize(
+    ("hazard", "names"),
+    [
+        (
+            Hazard.READ,
+            "rds:DescribeDBInstances ec2:DescribeInstances sts:GetCallerIdentity dynamodb:Query",
+        ),
+        (Hazard.WRITE, "sqs:ReceiveMessage lambda:Invoke ec2:RunInstances dynamodb:ExecuteStatement"),
+        (Hazard.CAPTURED_KEY, "sts:AssumeRole sts:AssumeRoot sts:GetFederationToken s3:CreateSession"),
+        (Hazard.STORED_SECRET, "secretsmanager:BatchGetSecretValue ssm:GetParametersByPath kms:Decrypt"),
+        (
+            Hazard.CREDENTIAL,
+            "iam:CreateAccessKey iam:ResetServiceSpecificCredential sts:GetWebIdentityToken"
+            " s3control:GetDataAccess "
+            "ecr:GetAuthorizationToken codeartifact:GetAuthorizationToken ec2:CreateKeyPair ssm:StartSession "
+            "codepipeline:PollForJobs datazone:GetEnvironmentCredentials redshift:GetClusterCredentials "
+            "cognito-idp:DescribeUserPoolClient iot:CreateKeysAndCertificate lightsail:GetBucketAccessKeys",
+        ),
+    ],
+)
+def test_hazards(hazard, names):
+    for name in names.split():
+        signed_as, operation = name.split(":")
+        assert service(signed_as)._only({operation}).hazard is hazard, name
+
+
+def test_models_in_the_users_home_are_not_read():
+    assert not any(path.startswith(os.path.expanduser("~/.aws")) for path in loader().search_paths)
