@@ -16,6 +16,7 @@ from broker.tls import Tls
 
 _READ_AHEAD = 256 * 1024
 _HANDSHAKE_SECONDS = 30
+_GRACE_SECONDS = 5
 
 
 class Channel(asyncio.Protocol):
@@ -28,6 +29,7 @@ class Channel(asyncio.Protocol):
         self._readable: asyncio.Future[None] | None = None
         self._writable = asyncio.Event()
         self._writable.set()
+        self._writes = 0
         self._layers: list[Tls] = []  # outermost first; two when a company proxy speaks TLS itself
         self.ended = False  # the peer will send no more
         self.was_reset = False
@@ -161,6 +163,7 @@ class Channel(asyncio.Protocol):
                 data = layer.encrypt(data)
         except ssl.SSLError:
             raise ConnectionResetError from None
+        self._writes += 1
         self.transport.write(data)
 
     def _salvage(self) -> None:
@@ -182,16 +185,37 @@ class Accepted(Channel):
     def __init__(self, serve: Callable[["Accepted"], Coroutine[Any, Any, None]]) -> None:
         super().__init__()
         self._serve = serve
+        # It only carries on what the caller sends, so it may finish that after the caller has exited.
+        self.lingers = False
+        self.was_cut = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         self.task = self._loop.create_task(self._serve(self))
         self.task.add_done_callback(lambda _: self.close())
 
+    def eof_received(self) -> bool:
+        if half_closed := super().eof_received():
+            self._start_grace()
+        return half_closed
+
     def connection_lost(self, error: Exception | None) -> None:
         super().connection_lost(error)
         self.task.cancel()
 
     def hang_up(self) -> None:
+        self.was_cut = True
         self.task.cancel()
         self.abort()
+
+    def _start_grace(self) -> None:
+        """Only a write tells a caller that left from one that still listens. Without one, it has left."""
+        self._loop.call_later(_GRACE_SECONDS, self._end_grace, self._writes)
+
+    def _end_grace(self, writes_before: int) -> None:
+        if self.task.done():
+            return
+        if self.lingers or self.is_backed_up or self._writes > writes_before:
+            self._start_grace()
+        else:
+            self.task.cancel()

@@ -1,5 +1,6 @@
 """Secrets lent to one process and its children, until that process exits."""
 
+import asyncio
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from broker.proxy.upstream import Destination
 from broker.scrub.scrubber import Mask
 
 MAX_LEASES = 10_000
+MAX_SUPERSEDED = 16
+LINGER_SECONDS = 30  # for what a process sent just before it exited
 _MAX_ROUTES = 1024
 
 
@@ -38,12 +41,16 @@ class NetworkLimits(NamedTuple):
     reach: frozenset[tuple[str, int]]
 
 
+def _new_token() -> str:
+    return secrets.token_hex(16)
+
+
 @dataclass(eq=False)
 class Lease:
     pid: int
     caller: Caller
     loans: dict[str, Loan]
-    token: str = field(default_factory=lambda: secrets.token_hex(16), repr=False)
+    token: str = field(default_factory=_new_token, repr=False)
     limits: NetworkLimits | None = None
     # A client that ignores proxy variables is known only as its thread, so that has its commands' loans too.
     thread_lease: "Lease | None" = None
@@ -51,6 +58,11 @@ class Lease:
     on_end: Callable[[], None] | None = None
     # Each with what it is doing right now, so that a new deny can end it.
     connections: dict[Accepted, Sequence[Action]] = field(default_factory=dict)
+    # Where each connection goes, under every scheme that it might speak.
+    origins: dict[Accepted, Sequence[Origin]] = field(default_factory=dict)
+    has_ended: bool = False
+    # Earlier values, which their hosts may still repeat.
+    _superseded: list[Loan] = field(default_factory=list)
     _routes: dict[Origin, Route] = field(default_factory=dict)
 
     @property
@@ -62,9 +74,13 @@ class Lease:
         if route is None:
             if len(self._routes) >= _MAX_ROUTES:
                 self._routes.clear()
-            lent = dict.fromkeys(loan for lease in (self, *self.inner) for loan in lease.loans.values())
+            live = [lease for lease in (self, *self.inner) if not lease.has_ended]
+            lent = dict.fromkeys(loan for lease in live for loan in lease.loans.values())
             loans = [loan for loan in lent if loan.covers(origin)]
-            stand_ins = {value: shown for loan in loans for value, shown in loan.stand_ins().items()}
+            earlier = [loan for lease in live for loan in lease._superseded if loan.covers(origin)]
+            stand_ins = {
+                value: shown for loan in earlier + loans for value, shown in loan.stand_ins().items()
+            }
             mask = Mask(stand_ins) if loans else None
             route = Route(
                 loans, mask, Destination(origin, bound=True), origin.authority.encode(), str(origin)
@@ -77,31 +93,40 @@ class Lease:
         old = self.loans.pop(name, None)
         if old is None:
             return
-        if secret:
-            self.loans[name] = old.renewed(secret)
+        new = old.renewed(secret) if secret else None
+        if new:
+            self.loans[name] = new
+        if not secret or (secret.value, secret.binding.hosts) != (old.secret.value, old.secret.binding.hosts):
+            self._superseded = [*self._superseded, old][-MAX_SUPERSEDED:]
         self.forget_routes()
-        if secret is None or secret.binding != old.secret.binding:
-            self.hang_up()
-            if self.thread_lease:
-                self.thread_lease.hang_up()
+        for lease in filter(None, (self, self.thread_lease)):
+            for connection, origins in list(lease.origins.items()):
+                if any(_terms_at(origin, old) != _terms_at(origin, new) for origin in origins):
+                    connection.hang_up()
 
     def forget_routes(self) -> None:
         self._routes.clear()
         if self.thread_lease:
             self.thread_lease.forget_routes()
 
-    def hang_up(self) -> None:
-        for connection in list(self.connections):
-            connection.hang_up()
+
+def _terms_at(origin: Origin, loan: Loan | None) -> tuple[str | None, ...] | None:
+    """All that a loan means for the requests to one origin."""
+    if not (loan and loan.covers(origin)):
+        return None
+    binding = loan.secret.binding
+    return loan.kind, binding.header, binding.query, binding.access
 
 
 class Leases:
     def __init__(self) -> None:
         self._by_token: dict[str, Lease] = {}
         self._stop_watching: dict[Lease, Callable[[], None]] = {}
+        self._lingering: dict[Lease, asyncio.TimerHandle] = {}
 
     def __iter__(self) -> Iterator[Lease]:
-        return iter(list(self._by_token.values()))
+        """With those that only linger, since a revocation must reach their connections too."""
+        return iter([*self._by_token.values(), *self._lingering])
 
     def __len__(self) -> int:
         return len(self._by_token)
@@ -112,20 +137,47 @@ class Leases:
     def add(self, lease: Lease) -> None:
         if len(self._by_token) >= MAX_LEASES:
             raise Refusal(f"{MAX_LEASES} leases are live, which is the limit; end some commands first")
-        self._stop_watching[lease] = watch_exit(lease.pid, lambda: self.end([lease]))
+        self._stop_watching[lease] = watch_exit(lease.pid, lambda: self._process_exited(lease))
         self._by_token[lease.token] = lease
         if lease.thread_lease:
             lease.thread_lease.inner.add(lease)
             lease.forget_routes()
 
     def end(self, leases: Iterable[Lease]) -> None:
+        """At once, with every connection."""
         for lease in leases:
-            if self._by_token.pop(lease.token, None):
-                self._stop_watching.pop(lease)()
-                lease.hang_up()
-                self.end(list(lease.inner))
-                if lease.on_end:
-                    lease.on_end()
-                if lease.thread_lease:
-                    lease.thread_lease.inner.discard(lease)
-                    lease.forget_routes()
+            self.end(list(lease.inner))
+            self._withdraw(lease)
+            if deadline := self._lingering.pop(lease, None):
+                deadline.cancel()
+            for connection in list(lease.connections):
+                connection.hang_up()
+            if lease.thread_lease:
+                lease.thread_lease.inner.discard(lease)
+
+    def _process_exited(self, lease: Lease) -> None:
+        """Its last bytes may still lie in a socket's buffer."""
+        family = (*lease.inner, lease)
+        if not any(connection.lingers for member in family for connection in member.connections):
+            self.end([lease])
+            return
+        for member in family:
+            self._withdraw(member)
+            for connection in list(member.connections):
+                if not connection.lingers:
+                    connection.hang_up()
+            if member not in self._lingering:
+                self._lingering[member] = asyncio.get_running_loop().call_later(
+                    LINGER_SECONDS, self.end, [member]
+                )
+
+    def _withdraw(self, lease: Lease) -> None:
+        """From here on, no request gets a secret from it."""
+        if not self._by_token.pop(lease.token, None):
+            return
+        self._stop_watching.pop(lease)()
+        lease.has_ended = True
+        lease.token = _new_token()  # The one that was given out must not be parked and come back.
+        lease.forget_routes()
+        if lease.on_end:
+            lease.on_end()

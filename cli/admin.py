@@ -66,7 +66,7 @@ class Admin:
         self.prove(admin_key(context))
 
     def prove(self, key: SlotKey, *, unlock: bool = False) -> None:
-        token = self.post("/sessions", {**offered(key), "unlock": unlock})["token"]
+        token = self.post("/sessions", {**offered(key), "location": {}, "unlock": unlock})["token"]
         self._http.headers["Authorization"] = f"Bearer {token}"
 
     def get(self, path: str, **query: Any) -> Any:
@@ -77,7 +77,8 @@ class Admin:
 
     def post(self, path: str, body: Any = None, **query: Any) -> Any:
         headers = {"Content-Type": "application/json"}
-        with self.stream("POST", path, content=json.dumps(body), headers=headers, params=query) as reply:
+        content = json.dumps(body, ensure_ascii=False).encode()  # Fails here on text that is not UTF-8.
+        with self.stream("POST", path, content=content, headers=headers, params=query) as reply:
             return json.loads(reply.read())
 
     @contextmanager

@@ -1,5 +1,6 @@
 """Where every `fb` command starts. The commands that agents run all day never load Typer."""
 
+import os
 import sys
 
 from broker.errors import FAILED, REFUSED, BrokerError
@@ -15,7 +16,8 @@ def run(arguments: "list[str]") -> None:
         if words[:1] == ["hook"] and words[1:] and not _NOT_A_HOOK_CALL.intersection(words):
             from cli import hook
 
-            hook.main(words[1:])
+            hook.main(words[1:])  # With a closed stream it fails, and so blocks the call.
+        _stand_in_for_closed_streams()
         if words[:2] == ["secret", "run"]:
             from cli import secret_run
 
@@ -26,15 +28,47 @@ def run(arguments: "list[str]") -> None:
             thread_run.main(words[2:], key_file)
         from cli.app import main
 
-        main(arguments)
+        try:
+            main(arguments)
+        finally:
+            _flush_output()
     except BrokerError as error:
         _fail(str(error), error.exit_status)
     except BrokenPipeError:
         sys.stdout = None  # The reader has left, as `head` does; there is nobody to flush to.
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), FAILED)
+        _fail(_describe(error), FAILED)
+    except UnicodeEncodeError as error:
+        # Its own message could quote a value.
+        _fail(f"an argument or a path is not valid {error.encoding.upper()} text", FAILED)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
+
+
+def _stand_in_for_closed_streams() -> None:
+    """Each gets its own number back, so that no socket takes it. It is closed again on exec."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
+def _flush_output() -> None:
+    """Here a failure can still be worded. At exit, Python would try again and print its own."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        sys.stdout = None
+        error.filename = "standard output"
+        raise
+
+
+def _describe(error: OSError) -> str:
+    if isinstance(error, FileNotFoundError) and not os.path.isabs(error.filename or ""):
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            return "the current folder was deleted; change to another one"
+    return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
 
 
 def _split_global_options(arguments: "list[str]") -> "tuple[str | None, list[str]]":

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 import pytest
 import trustme
@@ -17,7 +18,8 @@ import trustme
 from broker.admin.app import AREAS
 from broker.door.operations import OPERATIONS
 from broker.errors import BrokerError
-from broker.scrub.forms import forms
+from broker.leases import MAX_SUPERSEDED
+from tests.support.decoding import readings
 from tests.support.fb import MARKER, eventually
 from tests.support.http import fetch, read_response, request
 from tests.support.servers import Server, authority_pem, chunk, response
@@ -26,7 +28,7 @@ VALUE = MARKER.encode()
 
 
 def holds_value(data):
-    return any(form in data for form in forms(VALUE))
+    return any(VALUE in reading for reading in readings(data))
 
 
 def tamper(path, statement):
@@ -135,6 +137,48 @@ def test_4_every_part_of_a_response_is_scrubbed_and_the_scrub_recorded(fb, serve
     assert received.count(lease["T"].encode()) == 5
     assert not holds_value(received)
     assert eventually(lambda: fb.audit()[-1].get("scrubbed")) == 5
+
+
+@pytest.mark.parametrize(
+    "repeat",
+    [
+        lambda text: quote(text, safe="").encode(),
+        lambda text: quote_plus(text).replace("~", "%7E").encode(),
+        lambda text: json.dumps(text).encode(),
+        lambda text: base64.encodebytes(b"x" * 31 + text.encode("latin-1")),
+        lambda text: json.dumps(base64.encodebytes(text.encode("latin-1") * 3).decode()).encode(),
+    ],
+)
+@pytest.mark.parametrize("place", [{}, {"query": "key"}])
+def test_4_the_request_is_scrubbed_however_the_server_spells_it(fb, server, place, repeat):
+    value = f"ä{MARKER}ß"
+    name = "IN_QUERY" if place else "IN_HEADER"
+    fb.set_secret(name, value, hosts=[server.host], **place)
+    lease, sent = fb.lease(name), []
+
+    def echo(seen):
+        sent.append(repeat(f"{seen.target} {seen.headers['authorization']} and more"))
+        return response(sent[0])
+
+    server.handler = echo
+    with lease.http() as client:
+        body = client.get(f"{server.url}/?key={lease[name]}", headers={"Authorization": lease[name]}).content
+    assert holds_value(sent[0])
+    assert not holds_value(body)
+    assert len(body) == len(sent[0])
+
+
+def test_4_a_replaced_value_stays_masked_for_a_running_command(fb, server):
+    fb.set_secret("OLD", hosts=[server.host])
+    lease = fb.lease("OLD")
+    server.answer(response(VALUE + b" second-value"))
+    for value in ("second-value", "third-value"):
+        fb.set_secret("OLD", value)
+    with lease.http() as client:
+        assert client.get(server.url).text == f"{lease['OLD']} {lease['OLD'][:12]}"
+        for number in range(MAX_SUPERSEDED - 1):
+            fb.set_secret("OLD", f"value-number-{number}")
+        assert client.get(server.url).text == f"{MARKER} {lease['OLD'][:12]}"
 
 
 def test_4_an_echoed_basic_login_is_scrubbed(server, lease):

@@ -12,6 +12,7 @@ _LINE = re.compile(r"fb-key-1:([0-9a-f]{64})")
 
 
 def create(path: Path) -> SlotKey:
+    require_nameable(path)
     material = sealing.new_key()
     try:
         write_private(path, f"fb-key-1:{material.hex()}\n".encode(), overwrite=False)
@@ -24,8 +25,7 @@ def create(path: Path) -> SlotKey:
 
 def read(path: Path) -> SlotKey:
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            match = _LINE.fullmatch(file.read(4096).strip())
+        match = _LINE.fullmatch(_text(path))
     except OSError as error:
         raise BadInput(f"cannot read the key file {path}: {error.strerror}") from None
     if not match:
@@ -33,6 +33,24 @@ def read(path: Path) -> SlotKey:
             f"{path} is not an fb key file: it should be one UTF-8 line that starts with fb-key-1:"
         )
     return _slot_key(path, bytes.fromhex(match[1]))
+
+
+def require_nameable(path: Path) -> None:
+    """A slot keeps its file's path as text."""
+    try:
+        str(path.absolute()).encode()
+    except UnicodeEncodeError:
+        raise BadInput("the path of a slot's key file must be valid UTF-8") from None
+
+
+def is_key_file(path: Path) -> bool:
+    """Of any vault or version, damaged or not."""
+    return path.is_file() and _text(path).startswith("fb-key-")
+
+
+def _text(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(4096).strip()
 
 
 def _slot_key(path: Path, material: bytes) -> SlotKey:

@@ -13,6 +13,7 @@ from broker.door import wire
 from broker.door.calls import Call
 from broker.door.connection import Connection, accept_forever
 from broker.door.operations import OF_ANY_BUILD, OPERATIONS, OUTSIDE_THREADS
+from broker.door.upgrading import may_be_replaced
 from broker.errors import BrokerError, Refusal
 from broker.log import explain
 from broker.permissions.gate import Unanswered
@@ -57,7 +58,10 @@ async def _answer(broker: Broker, thread: Callable[[], Thread] | None, connectio
         raise BrokerError("the call to the broker is malformed")
     build, name, *fields = message
     if not thread and name not in OF_ANY_BUILD and is_newer(build.decode(), broker.build):
-        return [wire.OUTDATED]
+        if await may_be_replaced(broker):
+            return [wire.OUTDATED]
+        if name not in OPERATIONS:
+            raise BrokerError("an older broker still serves running commands; end them, or `fb broker stop`")
     if name not in OPERATIONS:
         raise Refusal("the agent door has no such operation")
     if thread and name in OUTSIDE_THREADS:

@@ -38,8 +38,9 @@ async def exchange(
     seq = forwarding = None
     outcome: dict[str, Any] = {}
     try:
-        # 1. The request is for the host that the connection is for.
-        _require_same_host(route, origin, request)
+        # 1. The request is for the host that the connection is for, wherever a secret or a lock relies on it.
+        if route.loans or lease.limits:
+            _require_same_host(route, origin, request)
         if client.reader.error and not request.complete:
             raise client.reader.error
 
@@ -107,7 +108,7 @@ async def exchange(
 
 
 def _also_masking(route: Route, fetched: Mapping[bytes, bytes]) -> Route:
-    stored = {value: shown for loan in route.loans for value, shown in loan.stand_ins().items()}
+    stored = route.mask.stand_ins if route.mask else {}
     return route._replace(mask=Mask({**stored, **fetched}))
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from broker.channel import Channel
-from broker.leases import Route
+from broker.leases import LINGER_SECONDS, Route
 from broker.proxy.codings import compression_layers
 from broker.proxy.compressed import CompressedDelivery
 from broker.proxy.delivery import Delivery
@@ -58,6 +58,11 @@ class Forwarding:
     def scrubs(self) -> int:
         return self._scrubs + (self._delivery.scrubs if self._delivery else 0)
 
+    @property
+    def _uploaded(self) -> bool:
+        upload = self._upload
+        return bool(upload and upload.done() and not upload.cancelled() and not upload.exception())
+
     async def run(self, destination: Destination) -> bool:
         """Returns whether the client's connection can take another request."""
         request = self._incoming.request
@@ -86,6 +91,8 @@ class Forwarding:
                     self._upload.cancel()
                 if reusable:
                     self._upstreams.give_back(destination, upstream)
+                elif self._uploaded and self.response and not self._client.channel.was_cut:
+                    upstream.channel.close()  # The end of the body may still be in its buffer.
                 else:
                     upstream.channel.abort()
 
@@ -129,8 +136,8 @@ class Forwarding:
         if response.status == 101:
             await self._switch_protocols(delivery)
             return False
-        if not request.complete:
-            # The server answered early, so nobody knows where the client's next request would begin.
+        if not request.complete and (response.status >= 300 or b"expect" in request.fields):
+            # The client may now keep its body back, so nobody knows where its next request would begin.
             response.set_header(b"Connection", b"close")
             response.keep_alive = False
         if self._rewrite and response.status < 300:
@@ -142,8 +149,25 @@ class Forwarding:
 
         if upstream.reader.answers_head:
             upstream.reader.restart()
-        sent = self._upload is None or (self._upload.done() and not self._upload.exception())
-        return sent and request.keep_alive and response.keep_alive and not response.pieces
+        reusable = request.keep_alive and response.keep_alive and not response.pieces
+        if upload := self._upload:
+            if response.status < 300 and not (upload.done() or upstream.channel.ended):
+                await self._finish(upload)
+            return reusable and self._uploaded
+        return reusable
+
+    async def _finish(self, upload: asyncio.Task[None]) -> None:
+        """A server that accepts a request early still wants its body, even if the client leaves on that."""
+        client = self._client.channel
+        client.lingers = True
+        try:
+            await asyncio.wait([upload])
+        except asyncio.CancelledError:
+            if not client.was_cut:
+                await asyncio.wait([upload], timeout=LINGER_SECONDS)
+            raise
+        finally:
+            client.lingers = False
 
     async def _switch_protocols(self, delivery: Delivery) -> None:
         client, server = self._client, self._upstream

@@ -34,7 +34,7 @@ class Proxy:
         return await loop.create_server(lambda: Accepted(serve), sock=listener, backlog=4096)
 
     async def wait_for_lull(self, seconds: float) -> None:
-        """Return when no request is under way, or the time is up."""
+        """Return when no request or tunnel is under way, or the time is up."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while any(session.busy for session in self._sessions):  # noqa: ASYNC110

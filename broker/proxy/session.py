@@ -45,7 +45,7 @@ class Session:
         self._client = Client(channel)
         self._lease: Lease | None = None
         self._speaks_http = entrance.dialled is None
-        self.busy = False  # A request is under way, so stopping now would break it.
+        self.busy = False  # A request or a tunnel is under way, so stopping now would break it.
 
     async def serve(self) -> None:
         try:
@@ -59,6 +59,7 @@ class Session:
         except (ConnectionError, TimeoutError):
             return
         except Exception as unexpected:
+            self.busy = self._channel.lingers = False
             error = explain(unexpected)
             if not self._speaks_http:
                 self._channel.reset()
@@ -69,12 +70,15 @@ class Session:
         finally:
             if self._lease:
                 self._lease.connections.pop(self._channel, None)
+                self._lease.origins.pop(self._channel, None)
 
     async def _serve_as_proxy(self) -> None:
         async with asyncio.timeout(_LOGIN_SECONDS):
             lease, request = await self._log_in()
         while request.method != b"CONNECT":
-            if not await self._exchange(lease, _split_absolute_url(request), request):
+            asked = _split_absolute_url(request)
+            lease.origins[self._channel] = [asked]
+            if not await self._exchange(lease, asked, request):
                 return
             lease, request = await self._log_in()
         origin = parse_authority("https", request.target.decode("latin-1"))
@@ -84,7 +88,8 @@ class Session:
 
     async def _connect(self, lease: Lease, origin: Origin) -> None:
         # Some clients, such as Node's, tunnel plain HTTP too.
-        for candidate in (origin, origin._replace(scheme="http")):
+        candidates = lease.origins[self._channel] = (origin, origin._replace(scheme="http"))
+        for candidate in candidates:
             if lease.route(candidate).loans:
                 return await self._intercept(lease, candidate)
         return await self._tunnel(lease, origin)
@@ -134,7 +139,7 @@ class Session:
         self.busy = True
         reusable = await exchange(self._current_services(), lease, self._client, origin, request)
         self.busy = False
-        if not reusable:
+        if not reusable or lease.has_ended:
             if not request.complete:
                 await self._channel.discard_input()
             return False
@@ -150,6 +155,7 @@ class Session:
         )
         await services.gate.permit(lease.caller, [services.gate.decide(lease.caller, action)])
         lease.connections[self._channel] = [action]
+        self.busy = self._channel.lingers = True
         seq = await services.audit.write(
             "tunnel", {**lease.caller.who, "host": str(origin), "decision": "allow"}
         )

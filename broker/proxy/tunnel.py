@@ -8,7 +8,7 @@ from websockets.exceptions import WebSocketException
 from websockets.frames import CTRL_OPCODES, Frame
 from websockets.streams import StreamReader
 
-from broker.channel import Channel
+from broker.channel import Accepted, Channel
 from broker.scrub.scrubber import Mask, Scrubber
 
 MAX_FRAME_BYTES = 64 << 20
@@ -46,7 +46,7 @@ class FrameScrubber:
         self._parsing = Frame.parse(self._input.read_exact, mask=False, max_size=MAX_FRAME_BYTES)
 
 
-async def splice(client: Channel, server: Channel, inspect: Callable[[bytes], bytes] | None = None) -> None:
+async def splice(client: Accepted, server: Channel, inspect: Callable[[bytes], bytes] | None = None) -> None:
     """Relay until both sides are done. `inspect` sees what the server sends."""
     upward = asyncio.create_task(_pump(client, server, None))
     try:
@@ -54,7 +54,9 @@ async def splice(client: Channel, server: Channel, inspect: Callable[[bytes], by
         await upward
     except asyncio.CancelledError:
         upward.cancel()
-        if client.ended and not client.was_reset:
+        if client.was_cut:
+            server.reset()
+        elif client.ended and not client.was_reset:
             # The client sent its last bytes and left; they still belong to the server.
             with suppress(ConnectionError):
                 server.write(await client.read())

@@ -31,7 +31,7 @@ def start() -> None:
 
 @app.command()
 def stop() -> None:
-    """Stop the broker, once requests under way have finished (10 s at most)."""
+    """Stop the broker, once requests and tunnels under way have finished (10 s at most)."""
     home = Home.from_environment()
     was_running = False
     if os.path.exists(home.run):

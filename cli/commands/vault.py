@@ -38,6 +38,7 @@ def init(context: typer.Context, keyring: UseKeyring = True) -> None:
     path = key_file_option(context)
     with ExitStack() as on_failure:
         if path and path.exists():
+            key_file.require_nameable(path)
             key = key_file.read(path)
         elif path:
             key = key_file.create(path)
@@ -73,9 +74,8 @@ def backup(context: typer.Context, file: Path, yes: Yes = False) -> None:
     if not file.parent.is_dir() or file.is_dir():
         raise BrokerError(f"{file} must name a file in a folder that exists")
     if exists := file.exists():
-        path = key_file_option(context)
-        if path and path.exists() and file.samefile(path):
-            raise BrokerError(f"{file} is the key file")
+        if key_file.is_key_file(file):
+            raise BrokerError(f"{file} is a key file, and a key file is never overwritten")
         output.confirm(f"Overwrite {file}?", yes)
     admin = Admin.proven(context)
     with admin.stream("POST", "/keys/backup") as reply:

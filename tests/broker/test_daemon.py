@@ -4,18 +4,26 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import psutil
 
 from broker.door import client
 from broker.home import Home
 from tests.support.fb import FB, MARKER, Fb, eventually
-from tests.support.http import fetch
-from tests.support.servers import response
+from tests.support.http import fetch, read_response
+from tests.support.servers import Server, response
 
 
 def pid_of(fb):
     return fb.json("broker", "status")["pid"]
+
+
+def call_as_a_newer_cli(fb):
+    # The first call and the check before starting meet the old broker. The new one is of this build.
+    builds, real = iter(["999.0.0.0"] * 2), client.build
+    with mock.patch.object(client, "build", side_effect=lambda: next(builds, None) or real()):
+        client.call(Home(str(fb.home)), "ping")
 
 
 def test_fifty_first_uses_at_once_start_one_broker(own_fb):
@@ -27,23 +35,44 @@ def test_fifty_first_uses_at_once_start_one_broker(own_fb):
     assert (own_fb.home / "broker.log").read_text().count("serving") == 1
 
 
-def test_a_newer_cli_replaces_the_broker_and_running_commands_carry_on(own_fb, server, monkeypatch):
+def test_a_newer_cli_replaces_the_broker_and_running_commands_carry_on(own_fb, server):
     own_fb.set_secret("T", hosts=[server.host])
     lease, old = own_fb.lease("T"), pid_of(own_fb)
     server.handler = lambda seen: (time.sleep(2), response(b"finished"))[1]
     with ThreadPoolExecutor() as pool:
         under_way = pool.submit(fetch, server, lease)
         eventually(lambda: server.seen)
-        # The first call and the check before starting meet the old broker. The new one is of this build.
-        builds = iter(["999.0.0.0"] * 2)
-        monkeypatch.setattr(client, "build", lambda real=client.build: next(builds, None) or real())
-        client.call(Home(str(own_fb.home)), "ping")
+        call_as_a_newer_cli(own_fb)
         assert under_way.result().body == b"finished"
     assert pid_of(own_fb) != old
     server.reset()
     fetch(server, lease)
     assert server.seen[0].headers["authorization"] == f"Bearer {MARKER}"
     own_fb.run("audit", "verify")
+
+
+def test_a_replacement_waits_for_a_tunnel(own_fb):
+    own_fb.set_secret("T", hosts=["a.test"])
+    old = pid_of(own_fb)
+    with Server(tls=False) as plain, ThreadPoolExecutor() as pool:
+        with own_fb.lease("T").tunnel(plain.host) as tunnel:
+            upgrade = pool.submit(call_as_a_newer_cli, own_fb)
+            time.sleep(3)
+            tunnel.sendall(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n")
+            assert read_response(tunnel).status == 200
+        upgrade.result()
+    assert pid_of(own_fb) != old
+
+
+def test_a_broker_that_could_not_reopen_the_vault_stays_while_commands_run(own_fb, server):
+    own_fb.set_secret("T", hosts=[server.host])
+    lease, old = own_fb.lease("T"), pid_of(own_fb)
+    own_fb.key_file.rename(own_fb.folder / "taken away")
+    call_as_a_newer_cli(own_fb)
+    assert (pid_of(own_fb), fetch(server, lease).status) == (old, 200)
+    lease.close()
+    call_as_a_newer_cli(own_fb)
+    assert pid_of(own_fb) != old
 
 
 def test_lock_stops_running_commands_and_unlock_lets_them_go_on(own_fb, server):

@@ -2,12 +2,13 @@ import gzip
 import http.client
 import os
 import threading
+import time
 import zlib
 
 import brotli
 import pytest
 
-from broker.proxy.codings import Codec, zstd
+from broker.proxy.codings import Codec, without_false_labels, zstd
 from broker.proxy.compressed import HOLD_BYTES
 from tests.support.fb import MARKER, eventually
 from tests.support.http import fetch, request
@@ -21,6 +22,9 @@ CODINGS = {
         lambda data: gzip.compress(data[:-9]) + gzip.compress(data[-9:]),
         gzip.decompress,
     ),
+    "zlib labelled gzip": ("gzip", zlib.compress, gzip.decompress),
+    "gzip labelled deflate": ("deflate", gzip.compress, zlib.decompress),
+    "zstd with a false gzip label": ("zstd, gzip", zstd.compress, zstd.decompress),
     "deflate": ("deflate", zlib.compress, zlib.decompress),
     "raw deflate": ("deflate", lambda data: zlib.compress(data, wbits=-15), zlib.decompress),
     "brotli": ("br", lambda data: brotli.compress(data, quality=4), brotli.decompress),
@@ -75,7 +79,8 @@ def test_a_clean_chunked_response_arrives_unchanged(server, lease):
 def test_decoding_byte_by_byte_loses_nothing(coding):
     label, compress, _ = CODINGS[coding]
     text = b"a" * 700_000 + VALUE
-    codec = Codec([name.strip() for name in label.lower().encode().split(b",")])
+    layers = [name.strip() for name in label.lower().encode().split(b",")]
+    codec = Codec(without_false_labels(layers, compress(text)))
     assert b"".join(piece for byte in compress(text) for piece in codec.decode(bytes([byte]))) == text
 
 
@@ -156,3 +161,63 @@ def test_an_http_1_0_client_gets_no_chunks(server, lease):
         connection.sendall(request(server, lease).replace(b"HTTP/1.1", b"HTTP/1.0"))
         body = connection.makefile("rb").read().partition(b"\r\n\r\n")[2]
     assert gzip.decompress(body) == lease["T"].encode()
+
+
+def slowly(pieces, label="gzip", *headers, pause=0.35):
+    def handler(seen):
+        seen.send(chunked(b"", label, *headers))
+        for piece in pieces:
+            seen.send(chunk(piece))
+            time.sleep(pause)
+        return chunk(b"")
+
+    return handler
+
+
+def flushed(*texts):
+    compressor = zlib.compressobj(wbits=31)
+    pieces = [compressor.compress(text) + compressor.flush(zlib.Z_SYNC_FLUSH) for text in texts]
+    return [*pieces, compressor.flush()]
+
+
+def test_a_slow_clean_body_arrives_unchanged(server, lease):
+    body = gzip.compress(b"".join(b"line %d\n" % number for number in range(50_000)))
+    server.handler = slowly([body[:500], body[500:]], "gzip", "Digest: kept")
+    reply = fetch(server, lease)
+    assert (reply.body, reply.headers["Digest"]) == (body, "kept")
+
+
+@pytest.mark.parametrize("content_type", ["text/event-stream", "application/x-ndjson"])
+def test_a_clean_live_stream_arrives_unchanged(server, lease, content_type):
+    pieces = flushed(b"one\n\n", b"two\n\n")
+    server.handler = slowly(pieces, "gzip", f"Content-Type: {content_type}")
+    assert fetch(server, lease).body == b"".join(pieces)
+
+
+@pytest.mark.parametrize("pause", [0.02, 0.35])
+def test_a_stream_is_taken_over_at_the_last_flush_before_a_value(server, lease, pause):
+    start = b"words that later ones refer back to\n"
+    pieces = flushed(start, start + VALUE[:9], VALUE[9:] + start)
+    server.handler = slowly(pieces, pause=pause)
+    body = fetch(server, lease).body
+    assert body.startswith(pieces[0])
+    assert gzip.decompress(body) == start * 2 + lease["T"].encode() + start
+
+
+def test_bytes_that_only_look_like_a_flush_are_not_taken_for_one(server, lease):
+    text = b"stored \x00\x00\xff\xff"
+    body = gzip.compress(text + VALUE, 0)
+    server.handler = slowly([body[: body.index(VALUE)], body[body.index(VALUE) :]], pause=0.05)
+    assert gzip.decompress(fetch(server, lease).body) == text + lease["T"].encode()
+
+
+@pytest.mark.parametrize("coding", ["gzip", "deflate", "brotli", "zstd", "stacked"])
+@pytest.mark.parametrize("start", [b"", VALUE])
+def test_a_body_that_was_cut_short_never_looks_whole(server, lease, coding, start):
+    label, compress, decompress = CODINGS[coding]
+    body = compress(start + os.urandom(400_000).hex().encode())
+    server.handler = slowly([body[:-9000], body[-9000:-5000]], label, pause=0.3 if not start else 0)
+    received = fetch(server, lease).body
+    assert received
+    with pytest.raises((EOFError, zlib.error, brotli.error, zstd.ZstdError)):
+        decompress(received)

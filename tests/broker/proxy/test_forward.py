@@ -8,6 +8,7 @@ import struct
 import threading
 import time
 
+import h11
 import psutil
 import pytest
 
@@ -217,3 +218,51 @@ def test_a_stalled_reader_holds_back_the_sender_both_ways(fb, server, lease):
         stall()
         assert hashlib.file_digest(connection_reply, "sha256").digest() == expected
     assert max(sizes) - sizes[0] < 20 << 20
+
+
+@pytest.mark.parametrize("then", ["asks again", "leaves", "exits"])
+def test_an_early_success_does_not_cut_the_upload(fb, server, lease, then):
+    body, own = bytes(8_000_000), fb.lease("T")
+
+    def accept_then_read(seen):
+        seen.send(response(status="202 Accepted"))
+        while not isinstance(event := seen.next_event(), h11.EndOfMessage):
+            sizes.append(len(event.data))
+            time.sleep(0.001)
+        return b""
+
+    server.handler, sizes = accept_then_read, []
+    with own.connect(server.host) as connection:
+        connection.sendall(request(server, own, f"Content-Length: {len(body)}", method="PUT", body=body))
+        reply = read_response(connection)
+        assert (reply.status, reply.headers["Connection"]) == (202, None)
+        if then == "asks again":
+            server.answer(response(b"next"))
+            connection.sendall(request(server, own))
+            assert read_response(connection).body == b"next"
+    if then == "exits":
+        own.close()
+    eventually(lambda: sum(sizes) == len(body))
+
+
+def test_a_plain_client_that_leaves_frees_the_server_and_one_that_half_closes_is_answered(lease):
+    freed = threading.Event()
+
+    def answer(seen):
+        if seen.target == "/abandoned":
+            seen.connection.recv(1)
+            return freed.set()
+        seen.send(CHUNKED)
+        while not freed.wait(1):
+            seen.send(chunk(b"."))
+        time.sleep(0.5)
+        return chunk(b"END") + chunk(b"")
+
+    with Server(tls=False) as plain, lease.dial() as listening:
+        plain.handler = answer
+        listening.sendall(b"GET %b/ HTTP/1.1\r\n%b\r\n" % (plain.url.encode(), lease.login))
+        listening.shutdown(socket.SHUT_WR)
+        with lease.dial() as leaving:
+            leaving.sendall(b"GET %b/abandoned HTTP/1.1\r\n%b\r\n" % (plain.url.encode(), lease.login))
+        assert freed.wait(15)
+        read_until(listening, b"END")

@@ -97,3 +97,40 @@ def test_the_record_says_who_what_where_and_how_it_went(fb, server, lease):
         "path": "/path",
     }
     assert record.items() >= (expected | {"decision": "allow", "status": 200}).items()
+
+
+def test_another_host_header_passes_only_where_no_secret_is_bound(fb, lease):
+    with Server(tls=False) as plain:
+        fb.set_secret("HERE", hosts=[plain.url])
+        for one, status in ((lease, 200), (fb.lease("HERE"), 403)):
+            with one.http() as client:
+                assert client.get(plain.url, headers={"Host": "app.test"}).status_code == status
+    assert [seen.headers["host"] for seen in plain.seen] == ["app.test"]
+
+
+def test_a_new_binding_ends_only_the_connections_that_it_affects(fb, server):
+    def is_open(connection):
+        connection.settimeout(0.1)
+        try:
+            return connection.recv(1) != b""
+        except TimeoutError:
+            return True
+        except ConnectionError:
+            return False
+
+    fb.set_secret("B", hosts=[server.host])
+    lease = fb.lease("B")
+    with (
+        Server() as added,
+        Server() as other,
+        lease.connect(server.host) as bound,
+        lease.tunnel(added.host) as newly_bound,
+        lease.tunnel(other.host) as unrelated,
+    ):
+        for binding, expected in (
+            ({"used_by": ["curl"]}, [True, True, True]),
+            ({"hosts": [server.host, added.host]}, [True, False, True]),
+            ({"hosts": [added.host]}, [False, False, True]),
+        ):
+            fb.api("/secrets/bind", {"name": "B", "binding": binding})
+            assert [is_open(one) for one in (bound, newly_bound, unrelated)] == expected

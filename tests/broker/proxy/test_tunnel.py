@@ -1,6 +1,7 @@
 import socket
 import ssl
 import threading
+from contextlib import suppress
 
 import pytest
 from websockets.sync.client import connect
@@ -87,3 +88,39 @@ def test_a_declined_upgrade_leaves_the_connection_usable(server, lease):
     with lease.http() as client:
         upgrade = {"Connection": "Upgrade", "Upgrade": "websocket"}
         assert [client.get(server.url, headers=upgrade).status_code for _ in range(2)] == [426, 426]
+
+
+def fill(connection):
+    """Send until every buffer on the way is full. Returns how much that took."""
+    connection.settimeout(0.3)
+    sent = 0
+    with suppress(TimeoutError):
+        while True:
+            sent += connection.send(bytes(1 << 16))
+    return sent
+
+
+def test_what_a_command_sent_before_it_exited_still_arrives(fb, lease):
+    short = fb.lease("T")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        host = f"127.0.0.1:{listener.getsockname()[1]}"
+        with short.tunnel(host) as connection:
+            sent = fill(connection)
+        short.close()
+        with pytest.raises(AssertionError, match="407"):
+            short.tunnel(host)
+        with listener.accept()[0] as accepted:
+            assert len(read_all(accepted)) == sent
+
+
+@pytest.mark.parametrize("revocation", [("lock",), ("policy", "deny", "http", "127.0.0.1")])
+def test_a_revocation_cuts_the_tunnel_of_a_command_that_exited(own_fb, revocation):
+    own_fb.set_secret("T", hosts=["a.test"])
+    short = own_fb.lease("T")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        with short.tunnel(f"127.0.0.1:{listener.getsockname()[1]}") as connection:
+            fill(connection)
+        short.close()
+        own_fb.admin(*revocation)
+        with listener.accept()[0] as accepted, pytest.raises(ConnectionResetError):
+            read_all(accepted)

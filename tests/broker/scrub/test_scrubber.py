@@ -1,6 +1,8 @@
 import base64
+import binascii
 import html
 import json
+import re
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -33,6 +35,9 @@ SPELLINGS = {
     "go json": "mk7Qz+Marker/Value=9f3A\\u0026c1\\u003cZx~",
     "gson": "mk7Qz+Marker/Value\\u003d9f3A\\u0026c1\\u003cZx~",
     ".net json": "mk7Qz\\u002BMarker/Value=9f3A\\u0026c1\\u003CZx~",
+    "java url": quote_plus(MARKER).replace("~", "%7E"),
+    "url in a url": quote(quote(MARKER, safe=""), safe=""),
+    "url in a java url": quote(quote(MARKER, safe="")).replace("~", "%7E"),
     "html": html.escape(MARKER),
     "base64 in a url": quote(base64.b64encode(b"?" + VALUE), safe=""),
 }
@@ -62,6 +67,31 @@ def test_base64_at_any_alignment_decodes_to_the_placeholder(encode, before, afte
 def test_a_long_value_is_found_as_the_base64_command_wraps_it():
     value = bytes(range(200))
     assert scrub(base64.encodebytes(value + b"\n"), mask=Mask({value: b"P" * 200}))[1] == 1
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode, binascii.hexlify])
+@pytest.mark.parametrize(("width", "ending"), [(76, b"\n"), (64, b"\r\n"), (60, b"\\n"), (70, b"\n    ")])
+def test_wrapped_text_is_found_behind_any_prefix_and_wherever_it_is_split(encode, width, ending):
+    for before in range(60):
+        flat = encode(b"x" * before + VALUE + b"y" * 9)
+        lines = re.compile(b".{1,%d}" % width)
+        text, expected = (ending.join(lines.findall(one)) for one in (flat, scrub(flat)[0]))
+        assert scrub(text) == (expected, 1)
+        assert scrub(*(bytes([byte]) for byte in text)) == (expected, 1)
+        for cut in range(before % 5, len(text), 5):
+            assert scrub(text[:cut], text[cut:]) == (expected, 1)
+
+
+def test_a_header_read_as_latin_1_is_found():
+    value = "pässword-0123".encode()
+    for ascii_only in (True, False):
+        text = json.dumps(value.decode("latin-1"), ensure_ascii=ascii_only).encode()
+        assert b"ssword" not in scrub(text, mask=Mask({value: b"P" * len(value)}))[0]
+
+
+def test_an_ordinary_line_is_not_held_for_its_last_letters():
+    line = b"it ends in " + base64.b64encode(VALUE)[:3] + b"\n"
+    assert Scrubber(MASK).feed(line) == line
 
 
 def test_only_a_possible_start_of_a_value_is_held_back():

@@ -101,3 +101,13 @@ def test_a_newer_or_damaged_vault_gets_one_line_and_restore_recovers(own_fb):
     own_fb.admin("restore", "saved", "--yes")
     assert own_fb.json("secret", "show", "T")["version"] == 1
     assert next(own_fb.home.glob("replaced-*/vault.db")).read_bytes() == noise
+
+
+def test_a_backup_never_overwrites_a_key_file(own_fb):
+    second = own_fb.work / "second.key"
+    own_fb.admin("key", "slots", "add", "key-file", second)
+    (own_fb.work / "link").symlink_to(second)
+    before = second.read_bytes()
+    for name in (second, "link", own_fb.key_file):
+        assert "is a key file" in failure(own_fb.admin("backup", name, "--yes", status=125))
+    assert second.read_bytes() == before
