@@ -31,6 +31,7 @@ class Channel(asyncio.Protocol):
         self._writable.set()
         self._writes = 0
         self._layers: list[Tls] = []  # outermost first; two when a company proxy speaks TLS itself
+        self.is_backed_up = False
         self.ended = False  # the peer will send no more
         self.was_reset = False
 
@@ -67,33 +68,40 @@ class Channel(asyncio.Protocol):
             self.was_reset |= not self.ended
         self.ended = True
         self._wake_reader()
-        self._writable.set()
+        self.resume_writing()
 
     def pause_writing(self) -> None:
+        self.is_backed_up = True
         self._writable.clear()
 
     def resume_writing(self) -> None:
+        self.is_backed_up = False
         self._writable.set()
 
     @property
     def is_quiet(self) -> bool:
         return not (self._received or self.ended)
 
-    @property
-    def is_backed_up(self) -> bool:
-        return not self._writable.is_set()
+    def arrival(self) -> "asyncio.Future[None] | None":
+        """What to wait for before `take`, if anything."""
+        if self._received or self.ended:
+            return None
+        self._readable = self._loop.create_future()
+        return self._readable
 
-    async def read(self) -> bytes:
+    def take(self) -> bytes:
         """Whatever has arrived, or b"" at the end."""
-        if not (self._received or self.ended):
-            self._readable = self._loop.create_future()
-            await self._readable
         data = b"".join(self._received)
         self._received.clear()
         size, self._received_bytes = self._received_bytes, 0
         if size > _READ_AHEAD and not self.transport.is_closing():
             self.transport.resume_reading()
         return data
+
+    async def read(self) -> bytes:
+        if arrival := self.arrival():
+            await arrival
+        return self.take()
 
     def unread(self, data: bytes) -> None:
         self._received.insert(0, data)

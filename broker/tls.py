@@ -20,14 +20,15 @@ class Tls:
 
     def decrypt(self, data: bytes) -> bytes:
         """Take bytes from the peer, during the handshake or after it. Raises ssl.SSLError."""
-        self._incoming.write(data)
+        incoming, read = self._incoming, self._session.read
+        incoming.write(data)
         records = []
         try:
             if not self.established:
                 self._session.do_handshake()
                 self.established = True
-            while self._incoming.pending and not self.peer_closed:
-                records.append(record := self._session.read(_RECORD_BYTES))
+            while incoming.pending and not self.peer_closed:
+                records.append(record := read(_RECORD_BYTES))
                 self.peer_closed = not record
         except ssl.SSLWantReadError:
             pass

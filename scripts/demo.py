@@ -15,6 +15,9 @@ import boto3
 from moto import settings
 from moto.server import ThreadedMotoServer
 
+from broker.errors import BrokerError
+from broker.threads import sandbox
+
 BUCKETS = ("invoices", "photos")
 ALLOW_S3 = {"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "s3:*", "Resource": "*"}]}
 
@@ -77,7 +80,25 @@ def show(url, key):
         "fb secret run -s aws env no_proxy=127.0.0.1 aws s3 ls",
         succeeds=False,
     )
+    show_thread()
     step("The audit record.", "fb audit list")
+
+
+def show_thread():
+    try:
+        subprocess.run(sandbox.trial(), check=True, capture_output=True)
+    except (BrokerError, subprocess.CalledProcessError):
+        print("\n# This machine has no kernel lock for a thread. `fb doctor` names the remedy.")
+        return
+    os.mkdir("project")
+    Path("project/.env").write_text("PASSWORD=plaintext\n")
+    thread = "fb thread run --name demo --folder project -s aws"
+    step("In a thread, plain commands work.", f"{thread} aws s3 ls")
+    step(
+        "There, the vault, the key file and the project's .env are out of reach.",
+        "fb thread run --name demo cat .env ../admin.key ../fb/vault.db",
+        succeeds=False,
+    )
 
 
 def main():

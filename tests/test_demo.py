@@ -14,3 +14,6 @@ def test_the_demo_lists_buckets_with_a_placeholder_that_fails_without_the_broker
     assert re.search(r"AWS_ACCESS_KEY_ID=(\w+)", done.stdout)[1] != real_id
     assert "InvalidAccessKeyId" in done.stderr
     assert "allow" in done.stdout.partition("$ fb audit list")[2]
+    in_thread = done.stdout.partition("$ fb thread run")[2]
+    assert "photos" in in_thread or "no kernel lock" in done.stdout
+    assert "PASSWORD" not in in_thread

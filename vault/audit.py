@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ Entry = tuple[int, str, int | None, str]
 
 RESET_HINT = "`fb audit reset` sets it aside and starts a new log"
 _MAX_SEQ = 1 << 62
+_COLUMNS = len(audit.c)
+_ROWS_PER_INSERT = 32
 
 
 def now_ms() -> int:
@@ -32,7 +35,7 @@ class AuditStore:
         self.database = Database(path, LOG_PRAGMAS, RESET_HINT)
         self.database.migrate()
         self._file = path.stat()
-        self._insert = self.database.sql(insert(audit))
+        self._insert_of = cache(self._compile_insert)
         move_anchor = update(audit_anchors).values(
             {column: bindparam(column) for column in ("seq", "mac", "tag")}
         )
@@ -53,13 +56,15 @@ class AuditStore:
 
     def append(self, entries: Sequence[Entry]) -> int:
         """Commit the entries together, and return the number of the first."""
-        rows = self._link(entries)
-        head = Link(rows[-1][0], rows[-1][-1])
-        with self.database.driver_transaction() as cursor:
-            cursor.executemany(self._insert, rows)
-            cursor.execute(self._move_anchor, (*head, self._chain.tag(HEAD, head), HEAD))
-        self._head = head
-        return int(rows[0][0])
+        cells, head = self._link(entries)
+        step = _ROWS_PER_INSERT * _COLUMNS
+        parts = [cells[start : start + step] for start in range(0, len(cells), step)]
+        self.database.write_directly(
+            *[(self._insert_of(len(part) // _COLUMNS), part) for part in parts],
+            (self._move_anchor, (*head, self._chain.tag(HEAD, head), HEAD)),
+        )
+        first, self._head = self._head.seq + 1, head
+        return first
 
     def prune(self, count: int) -> None:
         """Drop the oldest `count` records and raise the floor to match."""
@@ -84,21 +89,25 @@ class AuditStore:
             with connection.execute(select(audit).order_by(audit.c.seq)) as rows:
                 return self._chain.verify(anchors, rows.yield_per(1000))
 
-    def _link(self, entries: Sequence[Entry]) -> list[tuple[Any, ...]]:
+    def _link(self, entries: Sequence[Entry]) -> tuple[list[Any], Link]:
+        """The cells of their rows, one row after the other, and the chain's new head."""
         seq, mac = self._head
-        rows = []
+        cells: list[Any] = []
         for at, event, about, body in entries:
             seq += 1
             mac = self._chain.mac(mac, seq, at, event, about, body)
-            rows.append((seq, at, event, about, body, mac))
-        return rows
+            # The driver searches for an adapter for each `bytes`, and takes a bytearray as it is.
+            cells += (seq, at, event, about, body, bytearray(mac))
+        return cells, Link(seq, mac)
+
+    def _compile_insert(self, rows: int) -> str:
+        return self.database.sql(insert(audit).values([(0,) * _COLUMNS] * rows))
 
     def _record_break(self, connection: Connection, newest: int) -> None:
         self._head = Link(newest, self._head.mac)
         body = orjson.dumps({"reason": "the log's anchors were missing or did not match"}).decode()
-        [row] = self._link([(now_ms(), BREAK, None, body)])
-        connection.execute(insert(audit).values(row))
-        self._head = Link(row[0], row[-1])
+        row, self._head = self._link([(now_ms(), BREAK, None, body)])
+        connection.execute(insert(audit).values(tuple(row)))
         self._write_anchors(connection, {FLOOR: self._floor, HEAD: self._head})
 
     def _read_anchors(self, connection: Connection) -> dict[str, Link]:

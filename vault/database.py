@@ -3,12 +3,12 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, PoolProxiedConnection, create_engine, event, inspect, text
 from sqlalchemy.exc import DBAPIError
 
 from vault.errors import Damaged, NewerFormat, StorageFailed, VaultError
@@ -33,6 +33,7 @@ class Database:
     def __init__(self, path: Path, pragmas: tuple[str, ...], remedy: str = "`fb restore` a backup") -> None:
         self.path = path
         self._remedy = remedy
+        self._direct: PoolProxiedConnection | None = None
         if not path.exists():
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
         self._engine = create_engine(URL.create("sqlite", database=str(path)), hide_parameters=True)
@@ -54,23 +55,29 @@ class Database:
         except UnicodeDecodeError:  # The driver's own message quoted a damaged schema.
             raise self.damaged("its schema is unreadable") from None
 
-    @contextmanager
-    def driver_transaction(self) -> Iterator[Any]:
-        """A write transaction on a bare cursor, for the one write that every request waits on."""
+    def write_directly(self, *statements: tuple[str, Sequence[Any]]) -> None:
+        """One transaction on a connection that stays open, for the write that every request waits on."""
         try:
-            connection = self._engine.raw_connection()
+            self._direct = connection = self._direct or self._engine.raw_connection()
+            cursor = connection.cursor()
             try:
-                cursor = connection.cursor()
                 cursor.execute("BEGIN IMMEDIATE")
-                yield cursor
-                connection.commit()
-            finally:
-                connection.close()  # Back to the pool, which rolls back what was not committed.
+                for statement, parameters in statements:
+                    cursor.execute(statement, parameters)
+                cursor.execute("COMMIT")
+            except BaseException:
+                self._release_direct()
+                raise
         except sqlite3.Error as error:
             raise self._explain(error) from None
 
+    def _release_direct(self) -> None:
+        connection, self._direct = self._direct, None
+        if connection:
+            connection.close()  # Back to the pool, which rolls back what was not committed.
+
     def sql(self, statement: Any) -> str:
-        """A statement as the driver's own text, for `driver_transaction`."""
+        """A statement as the driver's own text, for `write_directly`."""
         return str(statement.compile(self._engine))
 
     def revision(self) -> str | None:
@@ -107,6 +114,7 @@ class Database:
             raise self._explain(error) from None
 
     def close(self) -> None:
+        self._release_direct()
         self._engine.dispose()
 
     def damaged(self, how: str) -> Damaged:

@@ -24,15 +24,23 @@ class Stream(Generic[M]):
         self.reader = reader
 
     async def next_message(self) -> M:
-        while not self.reader.messages:
-            await self.fill()
-        return self.reader.messages.popleft()
+        reader = self.reader
+        while not reader.messages:
+            if not reader.error and (arrival := self.channel.arrival()):
+                await arrival
+            self._parse()
+        return reader.messages.popleft()
 
     async def fill(self) -> None:
         """Read and parse once more."""
+        if not self.reader.error and (arrival := self.channel.arrival()):
+            await arrival
+        self._parse()
+
+    def _parse(self) -> None:
         if self.reader.error:
             raise self.reader.error
-        data = await self.channel.read()
+        data = self.channel.take()
         if not data:
             raise Ended
         self.reader.feed(data)

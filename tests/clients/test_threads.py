@@ -123,13 +123,25 @@ def test_a_real_agent_has_its_key_brokered_and_obeys_the_hooks(fb, server, name)
         else Codex("https://api.openai.com", fb.user_home)
     )
     fb.set_secret(agent.key_variable, used_by=[name])
+    (fb.work / "look").write_text("env | tee seen")
     add_rule(fb, "deny", "shell", "touch denied*")
-    server.handler = model = Model(agent.shell("touch denied"), agent.shell("env | tee seen"))
+    server.handler = model = Model(agent.shell("touch denied"), agent.shell(f"sh {fb.work}/look"))
     # Found on the PATH, and with no waiver for the hooks: the thread has to bring all that itself.
     arguments = agent.command[agent.command.index(need(name)) + 1 :]
     words = [word for word in arguments if word != "--dangerously-bypass-hook-trust"]
     env = agent.variables | path_with(fb, name, "node")
-    fb.run("thread", "run", "--trust-all", name, *words, env=env, cwd=project)
+    fb.run(
+        "thread",
+        "run",
+        "--trust-all",
+        "--no-interactive",
+        "--read",
+        fb.work,
+        name,
+        *words,
+        env=env,
+        cwd=project,
+    )
 
     assert "deny shell touch denied*" in model.results[0]
     assert [path.name for path in project.iterdir()] == ["seen"]

@@ -5,13 +5,14 @@ import subprocess
 from contextlib import contextmanager
 from functools import cache
 
+from broker.threads import sandbox
 from tests.support.fb import FB
 from tests.support.programs import need, unavailable
 
 
 @cache
 def _lock_is_available():
-    return subprocess.run([need("bwrap"), "--unshare-all", "--dev-bind", "/", "/", "true"]).returncode == 0
+    return need("bwrap") and subprocess.run(sandbox.trial()).returncode == 0
 
 
 def need_lock():

@@ -86,3 +86,8 @@ def test_an_agent_cannot_choose_the_host_of_a_well_known_secret(fb):
     hosts = fb.json("secret", "show", "GITHUB_TOKEN")["hosts"]
     assert "api.github.com" in hosts
     assert "evil.test" not in hosts
+
+
+def test_doctor_names_the_promise_that_holds(fb):
+    assert json.loads(inside(fb, "fb doctor --json").stdout)["mode"] == "thread"
+    assert "kernel lock for threads is available" in fb.run("doctor").stdout
