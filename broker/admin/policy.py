@@ -3,7 +3,6 @@
 import asyncio
 import difflib
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import reduce
 from itertools import pairwise
 from typing import Any, Literal
@@ -17,11 +16,12 @@ from broker.errors import BrokerError
 from broker.permissions import rulebook
 from broker.permissions.changes import change_rules
 from broker.policy import editing, project, tools
-from broker.policy.actions import Capability, Effect
+from broker.policy.actions import EFFECTS, FILE_TOOLS, Capability, Effect
 from broker.policy.examples import check_examples
 from broker.policy.importers import import_rules
-from broker.policy.rules import Rule
-from broker.policy.settings import SWITCH_NAMES, rule_fields
+from broker.policy.matcher import BadPattern
+from broker.policy.rules import Hit, Rule
+from broker.policy.settings import SWITCH_NAMES, parse
 
 reading = APIRouter(prefix="/policy")
 proven = APIRouter(prefix="/policy")
@@ -57,14 +57,7 @@ class RuleFile(BaseModel):
 
 @reading.get("")
 async def show(broker: TheBroker) -> dict[str, Any]:
-    current = broker.services().gate.rulebook
-    return {
-        "version": current.version,
-        "text": current.text,
-        "switches": dict(zip(SWITCH_NAMES, asdict(current.settings.switches).values(), strict=True)),
-        "rules": [rule_fields(rule) for rule in current.settings.rules.rules],
-        "tools": [status._asdict() for status in tools.list_tools(current.settings)],
-    }
+    return broker.services().gate.rulebook.to_json()
 
 
 @reading.get("/history")
@@ -108,9 +101,24 @@ async def replace_text(broker: TheBroker, new: NewText) -> dict[str, Any]:
 async def add_rule(broker: TheBroker, new: OneRule) -> dict[str, Any]:
     match, regex = ((), (new.pattern,)) if new.regex else ((new.pattern,), ())
     rule = Rule(new.effect, new.capability, match, regex, reason=new.reason)
-    return await _change(
+    try:
+        list(rule.matchers())
+    except BadPattern as error:
+        raise BrokerError(f"bad pattern {new.pattern[:80]!r}: {error}") from None
+    result = await _change(
         broker, f"add a rule: {new.effect} {new.capability}", lambda text: editing.add_rules(text, [rule])
     )
+    return result | {"beaten_by": sorted({str(hit) for hit in _stronger_rules(broker, rule)})}
+
+
+def _stronger_rules(broker: Broker, rule: Rule) -> list[Hit]:
+    """Those that match the new pattern itself, read as an action: the common surprise, not every overlap."""
+    names = rule.match
+    if rule.capability in FILE_TOOLS:
+        names += tuple(f"/{pattern}" for pattern in rule.match if pattern[0] not in "/~$")
+    hits = broker.services().gate.rulebook.settings.rules.hits(rule.capability, names, restricting=True)
+    stronger = EFFECTS[: EFFECTS.index(rule.effect)]
+    return [hit for hit in hits if hit.rule.effect in stronger and not hit.rule.recursive]
 
 
 @proven.post("/remove")
@@ -127,6 +135,8 @@ async def switch(broker: TheBroker, new: Switch) -> dict[str, Any]:
         raise BrokerError(f"there is no switch {new.name!r}; the switches are {', '.join(SWITCH_NAMES)}")
 
     def edit(text: str) -> str:
+        if new.name == "all-commands" and new.on and not parse(text).switches.safe_commands:
+            raise BrokerError("all-commands needs safe-commands; turn that on first")
         if new.name == "safe-commands" and not new.on:
             text = editing.set_switch(text, "all-commands", False)
         return editing.set_switch(text, new.name, new.on)

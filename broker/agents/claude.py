@@ -1,6 +1,5 @@
 """Claude Code."""
 
-import re
 from functools import partial
 
 from broker.agents import hook_groups
@@ -16,10 +15,10 @@ from broker.agents.adapter import (
     text,
 )
 from broker.policy.actions import Action
+from broker.policy.shell.searches import extensions_picked
 
 _PROMPTING_MODES = ("default", "manual", "acceptEdits", "plan")
 _EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
-_BY_EXTENSION = re.compile(r"(?:\*\*/)?\*\.(\w+|\{\w+(?:,\w+)*\})")
 
 
 def read(payload: Json) -> ToolCall:
@@ -57,10 +56,8 @@ def _actions(tool: str, given: Json) -> list[Action] | None:
                 Action.file("read", (folder or "/") if absolute else f"{text(given, 'path', '.')}/{folder}")
             ]
         case "Grep" if given.get("output_mode") == "content":
-            by_extension = _BY_EXTENSION.fullmatch(text(given, "glob", ""))
-            return [
-                Action.search(text(given, "path", "."), by_extension[1].strip("{}") if by_extension else "")
-            ]
+            globs, types = (filter(None, [text(given, name, "")]) for name in ("glob", "type"))
+            return [Action.search(text(given, "path", "."), extensions_picked(globs, types))]
         case "Grep":
             return [Action.file("read", text(given, "path", "."))]
         case "WebFetch":

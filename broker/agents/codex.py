@@ -1,6 +1,8 @@
 """Codex. Its hooks cannot raise a prompt, so an ask always waits in fb's queue."""
 
+import posixpath
 import re
+import shlex
 from functools import partial
 
 from broker.agents import hook_groups
@@ -20,6 +22,7 @@ from broker.policy.actions import Action, Capability
 _EVENTS = ("PreToolUse", "PermissionRequest", "PostToolUse")
 # Codex trims each line before it looks for these markers.
 _MARKER = re.compile(r"^[^\S\n]*\*\*\* (Add File|Update File|Delete File|Move to):(.*)$", re.MULTILINE)
+_CD_BEFORE_PATCH = re.compile(r"\s*+cd[ \t]([^\n&]{1,4096})&&\s*+apply_?patch\b")
 
 
 def read(payload: Json) -> ToolCall:
@@ -35,17 +38,22 @@ def read(payload: Json) -> ToolCall:
         return ToolCall(cwd, guessed_actions(given) if isinstance(given, dict) else [], understood=False)
     command = text(given, "command")
     # Codex applies a patch that it finds in a shell command by itself.
-    patched = patch_actions(command) if "*** Begin Patch" in command else []
+    patched = patch_actions(command, _patch_folder(command)) if "*** Begin Patch" in command else []
     about_network = text(given, "description", "").startswith("network-access")
     return ToolCall(cwd, [Action.shell(command), *patched], understood=not about_network)
 
 
-def patch_actions(patch: str) -> list[Action]:
+def _patch_folder(command: str) -> str:
+    found = _CD_BEFORE_PATCH.match(command)
+    return "".join(shlex.split(found[1])) if found else ""
+
+
+def patch_actions(patch: str, folder: str = "") -> list[Action]:
     touched: dict[Capability, list[str]] = {"write": [], "delete": []}
     for marker, path in _MARKER.findall(patch):
         if marker == "Move to":
             touched["delete"] += touched["write"][-1:]
-        touched["delete" if marker == "Delete File" else "write"].append(path.strip())
+        touched["delete" if marker == "Delete File" else "write"].append(posixpath.join(folder, path.strip()))
     return [Action.files(capability, paths) for capability, paths in touched.items() if paths]
 
 

@@ -7,11 +7,13 @@ from typing import Any, Literal
 
 import orjson
 
-from broker.agents.adapter import Json, Reply, ToolCall, phase_of, text
+from broker.agents.adapter import PATH_FIELDS, Json, Reply, ToolCall, phase_of, text
 from broker.agents.known import adapter_named
 from broker.errors import BrokerError, Refusal
 from broker.permissions.callers import Caller
 from broker.permissions.gate import Gate, Unanswered
+from broker.policy.actions import Action
+from broker.policy.context import Context
 from broker.policy.decision import Decision, strictest
 
 _MAX_OPEN_CALLS = 10_000
@@ -49,7 +51,8 @@ class Hooks:
             return Reply()
 
         caller = caller_at(who, call.cwd, posixpath.join(call.cwd, call.folder) if call.folder else call.cwd)
-        decisions = [await self._gate.judge(caller, action) for action in call.actions]
+        actions = [*call.actions, *_entering(call, caller.context)]
+        decisions = [await self._gate.judge(caller, action) for action in actions]
         decision = strictest(decisions)
         effect, reason = decision.effect, f"fb: {decision.reason}"
         if phase == "before":
@@ -87,9 +90,18 @@ class Hooks:
         self._open_calls[identity] = prompts
 
 
+def _entering(call: ToolCall, context: Context) -> list[Action]:
+    """Naming a folder for a command is a `cd`, and `git log` there names no path of its own."""
+    runs = any(action.capability == "shell" for action in call.actions)
+    if runs and context.workspace and not context.in_workspace(context.files.resolve(context.cwd)):
+        return [Action.file("read", context.cwd)]
+    return []
+
+
 def _identity(payload: Json) -> bytes:
     """The same for each event of one tool call. Not all of them carry the call's id."""
     given = payload.get("tool_input")
-    what = given.get("command") or given.get("file_path") or given if isinstance(given, dict) else given
+    named = [given.get(name) for name in ("command", *PATH_FIELDS)] if isinstance(given, dict) else []
+    what = named if any(named) else given
     parts = (payload.get("session_id"), payload.get("tool_name"), what)
     return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).digest()

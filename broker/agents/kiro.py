@@ -1,5 +1,7 @@
 """Kiro CLI, in both its 2.x and its V3 spellings. Exit status 2 is the one answer that both understand."""
 
+from itertools import islice
+
 from broker.agents.adapter import (
     HOOK_TIMEOUT_SECONDS,
     PATH_FIELDS,
@@ -15,6 +17,8 @@ from broker.agents.adapter import (
     with_section,
 )
 from broker.policy.actions import Action
+
+_MAX_NAME_PARTS = 16
 
 
 def read(payload: Json) -> ToolCall:
@@ -53,9 +57,15 @@ def _actions(tool: str, given: Json) -> list[Action] | None:
     if tool.startswith("@"):
         return [Action.mcp(*tool[1:].split("/", 1))]
     if tool.startswith("mcp_"):
-        server, _, name = tool.removeprefix("mcp_").partition("_")
-        return [Action.mcp(server, name)]
+        return [_mcp_call(tool.removeprefix("mcp_"))]
     return None
+
+
+def _mcp_call(name: str) -> Action:
+    """`my_hub_delete` may be my/hub_delete or my_hub/delete, and a deny must see both."""
+    server, _, tool = name.partition("_")
+    others = (f"{name[:at]}/{name[at + 1 :]}" for at in range(len(server) + 1, len(name)) if name[at] == "_")
+    return Action.mcp(server, tool)._replace(words=tuple(islice(others, _MAX_NAME_PARTS)))
 
 
 def _reads(operation: Json) -> list[Action]:

@@ -36,6 +36,8 @@ class _NearbyFiles:
     def _reaches(self, path: str) -> bool:
         context = self._context
         is_known = path in ("/", "/dev/null", context.home, *context.protected)
+        folder, _, name = path.rpartition("/")
+        is_known |= name in ("HEAD", ".git") and any(is_within(top, folder) for top in context.workspace)
         if not is_known and (".." in path or not any(is_within(path, top) for top in context.workspace)):
             self.fell_short = True
         return not self.fell_short

@@ -1,12 +1,13 @@
 """One stored version of the rules and switches."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import orjson
 
 from broker.errors import BrokerError
-from broker.policy.settings import DEFAULT_TEXT, Settings, parse
+from broker.policy.settings import DEFAULT_TEXT, SWITCH_NAMES, Settings, parse, rule_fields
+from broker.policy.tools import list_tools
 from broker.policy.yaml_tree import SettingsError
 from vault.documents import Documents
 
@@ -33,6 +34,15 @@ class Rulebook:
         return cls(
             documents.put(DOCUMENT, text.encode(), keep_history=True, label=label).version, text, settings
         )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "version": self.version,
+            "text": self.text,
+            "switches": dict(zip(SWITCH_NAMES, asdict(self.settings.switches).values(), strict=True)),
+            "rules": [rule_fields(rule) for rule in self.settings.rules.rules],
+            "tools": [status._asdict() for status in list_tools(self.settings)],
+        }
 
 
 def checked(text: str) -> Settings:

@@ -29,7 +29,7 @@ class Action(NamedTuple):
     path: str = ""  # an HTTP path as sent, or an S3 bucket/key
     default: Effect = "allow"  # for http, aws and injection: what holds when no rule matches
     region: str = ""
-    words: tuple[str, ...] = ()  # a command that is already split, or several paths
+    words: tuple[str, ...] = ()  # a command that is already split, several paths, or an MCP tool's aliases
     recursive: bool = False
     injected: bool = False
     extensions: str = ""  # for a search: the only kinds of file that it opens, such as "py,pyi"
@@ -43,9 +43,9 @@ class Action(NamedTuple):
         return Action("shell", shlex.join(argv), words=tuple(argv))
 
     @staticmethod
-    def file(capability: Capability, path: str, *, recursive: bool = False) -> "Action":
+    def file(capability: Capability, path: str, *, recursive: bool = False, extensions: str = "") -> "Action":
         """A read, write, delete or notebook edit. `..` stays, since its meaning depends on symlinks."""
-        return Action(capability, path, recursive=recursive)
+        return Action(capability, path, recursive=recursive, extensions=extensions)
 
     @staticmethod
     def search(folder: str, extensions: str) -> "Action":

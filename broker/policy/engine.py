@@ -77,8 +77,10 @@ class _Judge:
         accesses = [access for command in analysis.commands for access in command.accesses]
         parts = [self._command(command) for command in dict.fromkeys(analysis.commands)]
         parts += [
-            self._file(Action.file(access.capability, access.path, recursive=access.recursive))
-            for access in dict.fromkeys((*accesses, *analysis.redirects))
+            self._file(
+                Action.file(one.capability, one.path, recursive=one.recursive, extensions=one.extensions)
+            )
+            for one in dict.fromkeys((*accesses, *analysis.redirects))
         ]
         parts += [Decision("ask", action, f"not understood: {doubt}") for doubt in analysis.doubts]
         if not parts:

@@ -69,10 +69,18 @@ def command_matcher(words: list[list[Piece]], *, broad: bool) -> Matcher:
     """Only the narrow form tells `git pull x` from `git 'pull x'`."""
     separator = " " if broad else WORD_BREAK
     pieces = list(words[0])
-    for word in words[1:]:
+    for position, word in enumerate(words[1:], 1):
+        if broad and _may_come_later(word, position):
+            pieces.append(Syntax("(?: .*)?", wildcard=False))
         optional = word == [ANYTHING] and (broad or word is words[-1])
         pieces += [Syntax(f"(?:{separator}.*)?")] if optional else [separator, *word]
     return assemble(pieces, sees_word_breaks=not broad)
+
+
+def _may_come_later(word: list[Piece], position: int) -> bool:
+    """`git push origin --force` is `git push --force origin`, but `git grep -c` is not `git -c`."""
+    start = word[0] if word and isinstance(word[0], str) else ""
+    return start.startswith("-" if position > 1 else "--")
 
 
 def component_pieces(glob: str) -> list[Piece]:

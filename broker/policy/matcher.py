@@ -14,6 +14,7 @@ from ahocorasick_rs import BytesAhoCorasick
 
 WORD_BREAK = "\0"  # joins the words of a command, none of which can hold it
 _NEEDLE_BYTES = 64
+_HIDDEN_SPACES = str.maketrans(dict.fromkeys(" \t\n\f\r", "\x1f"))  # `.` and `\S` match it, a space does not
 
 T = TypeVar("T")
 
@@ -31,6 +32,7 @@ class Matcher:
     literal: bool = False  # written without a wildcard
     ignores_case: bool = False
     sees_word_breaks: bool = False  # otherwise they read as spaces
+    spaces_part_words: bool = False  # so `git log.*` does not match the program `"git log/../x"`
 
     @cached_property
     def compiled(self) -> Any:
@@ -44,6 +46,8 @@ class Matcher:
             raise BadPattern(error.args[0].decode(errors="replace")) from None
 
     def matches(self, text: str) -> bool:
+        if self.spaces_part_words:
+            text = text.translate(_HIDDEN_SPACES)
         if not self.sees_word_breaks:
             text = text.replace(WORD_BREAK, " ")
         return self.compiled.fullmatch(self._comparable(text)) is not None
@@ -53,7 +57,7 @@ class Matcher:
         return _encoded(normalize("NFC", text) if self.ignores_case else text)
 
 
-def regex_matcher(expression: str) -> Matcher:
+def regex_matcher(expression: str, *, spaces_part_words: bool = False) -> Matcher:
     Matcher(expression).compiled  # noqa: B018 - raises BadPattern
     # What follows a leading `.*` occurs somewhere in each match, so its fixed start is a needle too.
     rest = Matcher(re.sub(r"^\.\*(?=[\w /-])", "", expression))
@@ -61,7 +65,7 @@ def regex_matcher(expression: str) -> Matcher:
         start: bytes = posixpath.commonprefix(rest.compiled.possiblematchrange(_NEEDLE_BYTES))
     except re2.error:  # no bound exists
         start = b""
-    return Matcher(expression, (start.decode(errors="ignore"),))
+    return Matcher(expression, (start.decode(errors="ignore"),), spaces_part_words=spaces_part_words)
 
 
 class Index(Generic[T]):

@@ -42,7 +42,7 @@ def compile_pattern(capability: Capability, pattern: str, broad: bool, is_regex:
     if not pattern.strip() or len(pattern) > MAX_PATTERN_LENGTH:
         raise BadPattern(f"a pattern has 1 to {MAX_PATTERN_LENGTH} characters")
     if is_regex:
-        return regex_matcher(pattern)
+        return regex_matcher(pattern, spaces_part_words=not broad and capability in ("shell", "secret"))
     if pattern == EVERYTHING:
         return assemble([ANYTHING])
     if capability in FILE_TOOLS:

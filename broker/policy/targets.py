@@ -54,6 +54,9 @@ def plain_target(action: Action) -> Target:
         keys = dict.fromkeys((action.path, without_dot_segments("/" + action.path)[1:]))
         call = action.subject + WORD_BREAK + action.region
         texts = [f"{call}{WORD_BREAK}s3://{key}" if key else call for key in keys]
+    elif action.capability == "mcp":
+        names = [(name,) for name in (action.subject, *action.words)]
+        return Target(action, names, names[:1])
     elif action.words:
         program, *arguments = action.words
         spellings = (program, program.rpartition("/")[2])

@@ -46,7 +46,10 @@ class TreeSearch:
         if denies and action.capability == "delete":
             return Decision("deny", action, f"it would delete {path}", denies)
         # A search or copy may skip the file (`grep --include`), which a person can tell and fb cannot.
-        return Decision("ask", action, f"it may reach {path}", denies or tuple(hits), (), bool(denies))
+        narrower = "; name a subfolder, or kinds of file such as *.py" if action.capability == "read" else ""
+        return Decision(
+            "ask", action, f"it may reach {path}{narrower}", denies or tuple(hits), (), bool(denies)
+        )
 
     def _paths_below(self, action: Action, spellings: Sequence[str]) -> Iterator[str]:
         for folder in spellings:

@@ -86,6 +86,8 @@ def read_tree(text: str) -> Node:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "; a pattern that starts with * needs quotes" if "alias" in (error.context or "") else ""
+        if error.problem_mark and text[error.problem_mark.index :].startswith("\t"):
+            hint = "; indent with spaces, not tabs"
         raise SettingsError((line, f"not valid YAML: {error.problem}{hint}")) from None
     except (yaml.YAMLError, UnicodeError):
         stray = yaml.reader.Reader.NON_PRINTABLE.search(text)

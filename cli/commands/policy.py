@@ -13,7 +13,7 @@ import typer
 
 from broker.errors import BrokerError
 from broker.home import Home
-from broker.policy.actions import EFFECTS, Capability, Effect
+from broker.policy.actions import EFFECTS, Action, Capability, Effect
 from broker.policy.text import printable
 from cli import output
 from cli.admin import Admin, ask
@@ -43,6 +43,10 @@ def check(
 ) -> None:
     """Say what fb would decide, and by which rule for each part. Nothing runs."""
     subject = text[0] if len(text) == 1 else shlex.join(text)
+    try:
+        Action.from_text(capability, subject)
+    except ValueError as error:
+        raise BrokerError(f"expected [METHOD] URL: {error}") from None
     decision = ask("check", capability, str(cwd.absolute()), subject)
     if as_json:
         output.print_json(decision)
@@ -70,7 +74,9 @@ def _add_rule_command(effect: Effect) -> None:
             "regex": regex,
             "reason": reason,
         }
-        report_change(Admin.proven(context).post("/policy/add", rule))
+        result = Admin.proven(context).post("/policy/add", rule)
+        report_change(result)
+        output.say(*(f"`{other}` still wins; `fb policy rm` removes it." for other in result["beaten_by"]))
 
 
 for _effect in EFFECTS:
@@ -135,8 +141,9 @@ def _edit_until_valid(draft: Path) -> str:
 
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     while True:
-        if subprocess.run([*shlex.split(editor), draft]).returncode:
-            raise BrokerError("the editor failed")
+        # Through the shell, as git does: the variable may hold `~`, quotes and options.
+        if subprocess.run(["/bin/sh", "-c", f'{editor} "$1"', "editor", draft]).returncode:
+            raise BrokerError(f"the editor {editor} failed")
         text = _read(draft)
         try:
             parse(text)

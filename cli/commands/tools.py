@@ -49,6 +49,8 @@ def trust(context: typer.Context, tools: Tools) -> None:
 def untrust(context: typer.Context, tools: Tools) -> None:
     """Ask about these tools again."""
     _change(context, "untrust", tools)
+    for tool in sorted({"read", "write"} & set(",".join(tools).split(","))):
+        output.say(f"In the workspace, {tool} stays unasked. To change that: fb policy ask {tool} '*'")
 
 
 @app.command("trust-all")

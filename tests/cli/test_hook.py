@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.fb import FB
 from tests.support.permissions import (
+    add_rule,
     answer,
     last_prompt,
     pending,
@@ -175,3 +176,15 @@ def test_a_search_by_extension_is_asked_about_only_if_it_can_open_a_denied_file(
     assert {search(glob) for glob in ("", "*.{py,local}", "*.py,*", "*.py .env*", "!*.py")} == {"deny"}
     (folder / "link.py").symlink_to("api/.env.local")
     assert search("*.py") == "deny"
+
+
+def test_a_deny_of_an_mcp_server_holds_though_kiro_blurs_its_name(fb):
+    add_rule(fb, "deny", "mcp", "my_hub")
+    blocked(fb, "kiro", tool_call(fb, "mcp_my_hub_delete_repo", {}))
+    assert verdict(fb, "kiro", tool_call(fb, "mcp_my_notes_list", {})) == "allow"
+
+
+def test_a_command_sent_to_a_folder_outside_the_workspace_asks(fb):
+    elsewhere = json.dumps(json.loads(shell_call(fb, "git log -p")) | {"cwd": "/usr"})
+    assert verdict(fb, "codex", elsewhere, "--no-interactive", "--project", ".") == "deny"
+    assert verdict(fb, "codex", shell_call(fb, "git log -p"), "--no-interactive", "--project", ".") is None

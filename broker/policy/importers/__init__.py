@@ -19,9 +19,12 @@ def import_rules(path: str, text: str, home: str) -> Imported:
         if path.lower().endswith((".yaml", ".yml")):
             return import_kiro_permissions(text)
         document = json.loads(text)
-        if document.keys() & {"tools", "allowedTools", "toolsSettings"} or "rules" in document["permissions"]:
+        permissions = document.get("permissions", {})
+        if document.keys() & {"tools", "allowedTools", "toolsSettings"} or "rules" in permissions:
             return import_kiro_agent(document)
-        return import_claude(document["permissions"], user_wide=path.startswith(f"{home}/.claude/"))
+        if "permissions" not in document:
+            raise ValueError("not a Kiro or Claude Code permission file: it has no `permissions` or `tools`")
+        return import_claude(permissions, user_wide=path.startswith(f"{home}/.claude/"))
     except json.JSONDecodeError as error:
         raise ValueError(f"not valid JSON, and not named .yaml or .rules: {error}") from None
     except (AttributeError, KeyError, TypeError, SyntaxError, RecursionError, MemoryError) as error:

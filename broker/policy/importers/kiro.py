@@ -64,7 +64,7 @@ def _add_permission(imported: Imported, node: Node) -> None:
     match, exclude = given.pop("match", [EVERYTHING]), given.pop("exclude", [])
     source = f"{stated} {name} {', '.join(match)}"
     if effect is None or name not in _CAPABILITIES or given or not match:
-        imported.skip(source, _NO_EQUIVALENT, effect or "allow")
+        imported.skip(source, _NO_EQUIVALENT, effect or "deny")  # an unknown effect may restrict
         return
     for capability in _CAPABILITIES[name]:
         patterns = tuple(_glob(capability, glob, permits=effect == "allow") for glob in match)

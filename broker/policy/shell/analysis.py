@@ -39,7 +39,7 @@ def _changes_what_it_uses(groups: list[tuple[Access, ...]], disk: Disk) -> bool:
     """Paths are judged as the disk is now. A copied tree may bring symlinks; a glob may see new names."""
     for group in groups:
         writes = [access for access in group if access.capability == "write"]
-        if any(disk.would_match(write.path) for write in writes):
+        if any(disk.would_match(w.path) or disk.would_redirect_git(w.path, w.recursive) for w in writes):
             return True
         trees = tuple(posixpath.normpath(write.path) + "/" for write in writes if write.recursive)
         others = [access for other in groups if other is not group for access in other] if trees else []

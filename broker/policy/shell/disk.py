@@ -20,10 +20,11 @@ class Disk:
     def __init__(self, files: FileView) -> None:
         self.files = files
         self.patterns: set[str] = set()  # what names were matched against, as the disk is now
+        self._git_folders: set[str] = set()  # where git will look for its repository
         self._budget = MAX_ENTRIES
 
     def is_directory(self, path: str) -> bool:
-        return self.files.entries(path) is not None
+        return self.files.exists(f"{path}/.")  # without listing it
 
     def glob(self, pattern: str, world: World) -> list[str] | None:
         """The matches as bash spells them, or None if they cannot be told."""
@@ -81,6 +82,26 @@ class Disk:
                 return None
             directory = posixpath.dirname(directory)
         return directory
+
+    def may_be_bare_repository(self, directory: str) -> bool:
+        """git takes a folder with a `HEAD` for one, and runs the programs that its plain `config` names."""
+        directory = self.files.resolve(directory)
+        while not self.files.exists(posixpath.join(directory, "HEAD")):
+            self._git_folders.add(directory)
+            if directory == "/" or self.files.exists(posixpath.join(directory, ".git")):
+                return False
+            directory = posixpath.dirname(directory)
+        return True
+
+    def would_redirect_git(self, path: str, recursive: bool) -> bool:
+        """Whether writing this could change which repository, and so which settings, a git command finds."""
+        if not self._git_folders:
+            return False
+        path = self.files.resolve(path)
+        marks = tuple(
+            f"{folder}/{name}/".lower() for folder in self._git_folders for name in ("HEAD", ".git")
+        )
+        return f"{path}/".lower().startswith(marks) or (recursive and path in self._git_folders)
 
     def _is_link(self, path: str) -> bool:
         parent, name = posixpath.split(path)

@@ -115,7 +115,7 @@ class Expander:
         operand = _join("", [self._value(part, world) for part in variable.operand])
         if not _HARMLESS_OPERATOR.fullmatch(operator):
             self.doubts.append(f"an expansion of {name} that may assign or run something")
-        if operator in ("-", ":-") and value.known and value.text:
+        if operator in ("-", ":-", "?", ":?") and value.known and value.text:
             return value
         shown = value.private and not operator.endswith("+")
         return unknown(private=shown or operand.private)._replace(single="[]" not in operator and name != "@")

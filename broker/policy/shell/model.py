@@ -20,6 +20,7 @@ class Access:
     capability: Literal["read", "write", "delete"]
     path: str  # absolute, as spelled: symlinks are not yet followed
     recursive: bool = False
+    extensions: str = ""  # for a search: the only kinds of file that it opens, such as "py,pyi"
 
 
 @dataclass(frozen=True, slots=True)

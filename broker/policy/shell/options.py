@@ -24,6 +24,8 @@ class Reading:
 def read_arguments(name: str, program: Program, arguments: Sequence[Value]) -> Reading:
     reading = Reading(name, program)
     pending = deque(arguments)
+    if name == "tar" and pending and pending[0].known and re.fullmatch(r"[tvzjJ]+f", pending[0].text):
+        pending[0] = Value(f"-{pending[0].text}")  # its old style: `tar tzf FILE`
     operands: list[Value] = []
     early_flags: set[str] = set()
     options_ended = False

@@ -10,6 +10,7 @@ from broker.policy.shell.programs import Call
 from broker.policy.shell.values import Value, unknown
 
 _PLAIN_REVISION = re.compile(r"[\w./@^~{}][\w./@^~{}-]*", re.A)
+_SELECTS_LINES = re.compile(r"-[viwEF]+")
 _OTHER_ACTIONS = {"-printf", "-ls", "-exec", "-execdir", "-ok", "-okdir"}
 
 
@@ -32,6 +33,9 @@ def output_of(call: Call, reading: Reading, disk: Disk) -> Value:
             r == "text" for r, _ in reading.values
         ):
             return call.stdin
+        case "matching-lines" if call.stdin.candidates is not None and not call.stdin.nul_separated:
+            if len(operands) == 1 and all(_SELECTS_LINES.fullmatch(word.text) for word in arguments[:-1]):
+                return call.stdin
         case "paths":
             search = read_search(reading.program, arguments)
             if not _OTHER_ACTIONS & set(search.primaries) and not {"-print", "-print0"} <= set(

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from broker.policy.shell.conditions import asks_only_if_set, is_harmless_test
@@ -12,6 +12,7 @@ from broker.policy.shell.find import read_search
 from broker.policy.shell.model import Access, Command, Safety
 from broker.policy.shell.options import Reading, read_arguments
 from broker.policy.shell.roles import Footprint
+from broker.policy.shell.searches import extensions_searched, searches_its_input
 from broker.policy.shell.table import Program, fits, look_up
 from broker.policy.shell.values import UNKNOWN, Value, World, unknown
 
@@ -45,6 +46,9 @@ def judge(call: Call, disk: Disk) -> Judgement:
         reading, calls = _find(program, call, footprint)
     else:
         reading = read_arguments(name.lower(), program, call.words[1:])
+        if call.stdin.piped and searches_its_input(reading):
+            reading = read_arguments(name.lower(), replace(program, default=""), call.words[1:])
+        footprint.extensions = extensions_searched(reading)
         # A change of folder applies to every path, and a destination depends on the sources.
         for role, value in sorted(
             reading.values, key=lambda item: (item[0] != "cd", item[0] == "destination")
@@ -53,6 +57,8 @@ def judge(call: Call, disk: Disk) -> Judgement:
         calls = _wrapped(reading, call._replace(world=footprint.world))
     if name in ("test", "["):
         reading.understood &= is_harmless_test(call.words[1:])
+    if name == "git":
+        reading.understood &= _is_ordinary_git(reading, footprint)
     if not reading.understood or reading.program.safety is Safety.UNKNOWN:
         # A wrapped command answers for its own arguments, and a plain `text` operand names no file.
         plain = [] if not reading.understood else [value for role, value in reading.values if role == "text"]
@@ -62,6 +68,14 @@ def judge(call: Call, disk: Disk) -> Judgement:
     genuine = call.words[0].known and name == name.lower() and (not folder or folder in _SYSTEM_FOLDERS)
     command = _command(call, reading, genuine, footprint.accesses)
     return Judgement(command, reading, calls, _script(reading, call))
+
+
+def _is_ordinary_git(reading: Reading, footprint: Footprint) -> bool:
+    cwd = footprint.world.cwd
+    if cwd is None or footprint.disk.may_be_bare_repository(cwd):
+        return False
+    # Outside a repository, `git diff a b` shows all that two folders hold.
+    return reading.name != "git diff" or "--no-index" in reading.flags or bool(footprint.disk.repository(cwd))
 
 
 def is_harmless_setting(name: str, value: Value) -> bool:
@@ -130,9 +144,10 @@ def _with_input(reading: Reading, stdin: Value) -> list[Value]:
     words = reading.wrapped or [Value("echo")]
     items, nul_separated = unknown("{}"), bool(reading.flags & {"-0", "--null"})
     if not reading.flags & {"-a", "--arg-file", "-d", "--delimiter"} and nul_separated == stdin.nul_separated:
+        spaced_lines = "-I" in reading.flags and " " in stdin.text  # -I does not split them
         if stdin.candidates is not None:
             items = stdin
-        elif stdin.known and _PLAIN_NAMES.fullmatch(stdin.text) and "-I" not in reading.flags:
+        elif stdin.known and _PLAIN_NAMES.fullmatch(stdin.text) and not spaced_lines:
             items = Value("{}", known=False, candidates=tuple(stdin.text.split()))
     marks = [value for role, value in reading.values if role == "placeholder"]
     if not marks:
@@ -152,8 +167,12 @@ def _substitute(words: list[Value], mark: str, item: Value) -> list[Value]:
 
 
 def _script(reading: Reading, call: Call) -> Value | None:
+    if given := [value for role, value in reading.values if role == "script"]:
+        return given[-1]
     words = reading.wrapped
     match reading.program.runs:
+        case "command" if words[1:] and words[0].text in ("-c", "--command"):  # `flock FILE -c TEXT`
+            return words[1]
         case "script":
             return words[0] if words else None
         case "stdin":

@@ -21,6 +21,7 @@ _CAPABILITIES: dict[str, tuple[Capability, ...]] = {
     "move": ("read", "delete"),
 }
 _LANGUAGES = {"sed": sed_only_prints, "awk": awk_only_prints, "jq": jq_only_prints}
+_DD_FILES: dict[str, Capability] = {"if": "read", "of": "write"}
 _STREAMS = {
     "read": {"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/dev/stdin", PIPE},
     "write": {"/dev/null", "/dev/stdout", "/dev/stderr", PIPE},
@@ -36,13 +37,14 @@ class Footprint:
         self.world = world
         self.disk = disk
         self.accesses: list[Access] = []
+        self.extensions = ""  # limits its recursive reads
 
     def add(self, role: str, value: Value, recursive: bool = False) -> bool:
-        if role == "text":
+        if role in ("text", "file-type"):
             return True
         if role == "cd":
             self.world = self.world._replace(cwd=self.world.locate(value.text) if value.known else None)
-            return self.add("list", Value("."))
+            return self._touch("read", ".")
         if not value.known:
             if value.candidates is not None:
                 return _every(self.add(role, Value(path), recursive) for path in value.candidates)
@@ -64,6 +66,11 @@ class Footprint:
                 return self._revision(text)
             case "filter":
                 return self._filter(text)
+            case "script":  # the walker follows it
+                return False
+            case "dd":
+                name, _, path = text.partition("=")
+                return name in _DD_FILES and self._touch(_DD_FILES[name], path)
             case "mention" | "unknown":
                 self.guess(value)
                 return role == "mention"
@@ -72,7 +79,7 @@ class Footprint:
     def guess(self, value: Value) -> None:
         """Count as read whatever existing file an argument may name: `F`, `@F`, `--from=F`, `-fF`."""
         for text in value.candidates or ([value.text] if value.known and len(value.text) < MAX_PATH else []):
-            tail = re.split(r"[=@<]|file://", text)[-1]
+            tail = re.split(r"[=@<]|file://", text.partition(";")[0])[-1]  # curl's `f=@F;type=text/plain`
             for name in dict.fromkeys((text, tail, text[2:] if text.startswith("-") else text)):
                 if name and (path := self.world.locate(name)) and self.disk.files.exists(path):
                     self._touch("read", name)
@@ -82,7 +89,7 @@ class Footprint:
         if path is None:
             return False
         if path not in _STREAMS[capability] and (text, capability) != ("-", "read"):
-            self.accesses.append(Access(capability, path, recursive))
+            self.accesses.append(Access(capability, path, recursive, self.extensions if recursive else ""))
         return True
 
     def _destination(self, text: str, recursive: bool) -> bool:

@@ -14,6 +14,7 @@ class Value(NamedTuple):
     private: bool = False  # it may hold a credential from the environment
     candidates: tuple[str, ...] | None = None  # all the paths that it can stand for
     nul_separated: bool = False  # how the candidates are parted, in output
+    piped: bool = False  # as standard input: it is certainly a pipe
 
     def anything(self) -> "Value":
         """The same word, taken to stand for any number of any arguments."""

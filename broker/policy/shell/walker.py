@@ -196,7 +196,7 @@ class Walker:
     def _pipeline(self, node: syntax.Pipeline, world: World) -> None:
         stdin = UNKNOWN
         for index, stage in enumerate(node.stages):
-            self._run(stage, [world], stdin)
+            self._run(stage, [world], stdin._replace(piped=index > 0))
             # Working out an output can mean walking a tree, so only for a stage that may use it.
             stdin = self._output(stage) if any(map(_uses_input, node.stages[index + 1 :])) else UNKNOWN
 

@@ -54,3 +54,17 @@ def test_an_import_takes_effect_and_lists_what_it_left(fb):
     file.write_text('{"permissions": {"allow": ["Bash(make:*)"], "deny": ["Agent(Explore)"]}}')
     assert "Not carried over: deny Agent(Explore)" in fb.admin("policy", "import", file, "--yes").stdout
     assert decision(fb, "make all") == "allow"
+
+
+def test_a_new_rule_that_loses_to_another_says_so(fb):
+    assert (
+        "`ask shell git push *` still wins"
+        in fb.admin("policy", "allow", "shell", "git push origin *").stdout
+    )
+    assert "`deny read **/.env` still wins" in fb.admin("policy", "allow", "read", ".env").stdout
+    assert "wins" not in fb.admin("policy", "deny", "shell", "git push *").stdout
+
+
+def test_a_mistake_on_the_command_line_names_no_line_of_the_file(fb):
+    assert fb.admin("policy", "allow", "shell", "a | b", status=125).stderr.startswith("fb: bad pattern")
+    assert "URL" in fb.run("policy", "check", "--as", "http", "a b c", status=125).stderr

@@ -66,3 +66,13 @@ def test_every_path_of_a_patch_counts():
     assert read("codex", "Bash", {"command": f"apply_patch <<'EOF'\n{PATCH}\nEOF"}).actions[1:] == PATCHED
     with pytest.raises(ValueError, match="names no file"):
         read("codex", "apply_patch", {"command": "*** Begin Patch"})
+
+
+def test_a_patch_after_a_cd_starts_in_that_folder():
+    command = "cd '.claude' && apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: settings.json\nEOF"
+    assert read("codex", "Bash", {"command": command}).actions[1].subject == ".claude/settings.json"
+
+
+@pytest.mark.parametrize(("given", "kinds"), [({"type": "py"}, "py,pyi"), ({"type": "py", "glob": ".*"}, "")])
+def test_a_grep_is_limited_to_its_type_unless_a_glob_widens_it(given, kinds):
+    assert read("claude", "Grep", {"output_mode": "content", **given}).actions[0].extensions == kinds

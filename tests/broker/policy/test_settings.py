@@ -47,3 +47,8 @@ def test_windows_text_means_the_same():
 
 def test_the_shipped_switches_are_those_of_an_empty_file():
     assert parse(DEFAULT_TEXT).switches == parse("").switches == Switches()
+
+
+def test_a_tab_is_named_as_the_fault():
+    with pytest.raises(SettingsError, match=r"line 2.*not tabs"):
+        parse("rules:\n\t- deny: shell\n")

@@ -99,3 +99,9 @@ def test_the_format_is_told_from_an_extension_in_any_case():
     assert import_rules("/DEFAULT.RULES", 'prefix_rule(pattern=["ls"])', "/home").rules
     with pytest.raises(ValueError, match="not valid JSON"):
         import_rules("/default.txt", 'prefix_rule(pattern=["ls"])', "/home")
+
+
+def test_a_kiro_rule_of_unknown_effect_is_left_out_with_a_warning():
+    imported = import_rules("/p.yaml", "rules:\n- {capability: shell, effect: DENY}\n", "/home")
+    assert imported.rules == []
+    assert "may now be allowed" in imported.skipped[0]

@@ -33,6 +33,8 @@ from broker.policy.shell.model import Safety
         ("env -C src cat a", {"read src", "read src/a"}),
         ("git -C src show HEAD:.env", {"read src", "read src/.env"}),
         ("find src -name 'r*.py' | xargs cat", {"read src", "read src/api/routes.py"}),
+        ("find src -name 'r*.py' | grep -v x | xargs cat", {"read src", "read src/api/routes.py"}),
+        ("find src -name 'r*.py' | grep -o x | xargs cat", {"read src"}),
         ("mystery .env missing", {"read .env"}),
         ("mystery --data=@.env", {"read .env"}),
         ("source .env", {"read .env"}),
