@@ -1,7 +1,7 @@
 """Where a secret may go, and a secret as the broker holds it."""
 
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from broker.errors import BrokerError
 from broker.hosts import Origin, parse_bound_host
 from vault.records import Record
 
+VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _QUERY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 # Swapping a value into one of these would change where a request goes or where it ends.
@@ -27,16 +28,29 @@ class Pin:
 
 
 @dataclass(frozen=True)
+class Consent:
+    """A person's lasting yes to a reference in a project's env file."""
+
+    project: str
+    variable: str
+    command: str = ""  # as a person reads it; empty if the yes was for a placeholder
+    digest: str = ""  # of that command, with all that it was given
+
+
+@dataclass(frozen=True)
 class Binding:
     hosts: tuple[str, ...] = ()
     header: str | None = None
     query: str | None = None
+    also_in: tuple[str, ...] = ()  # further headers, for a service whose clients disagree
     used_by: tuple[str, ...] = ()
     access: str | None = None  # for aws: a limit on operations, or None for none
     pins: tuple[Pin, ...] = ()
     inject_as: str | None = None  # "file", or None for a variable
     variable: str | None = None  # what the child sees, if not the secret's name
     project: str | None = None  # the project that it was imported for; see importing/projects.py
+    source: str | None = None  # what it was imported from: in a project, the file's path there
+    consents: tuple[Consent, ...] = field(default=(), compare=False)  # One more changes no running lease.
 
     def __post_init__(self) -> None:
         if self.inject_as not in (None, "file"):
@@ -45,10 +59,9 @@ class Binding:
             raise BrokerError(f"--access is full, ask-writes or read-only, not {self.access!r}")
         if self.header and self.query:
             raise BrokerError("a secret travels in one place: give --header or --query, not both")
-        if self.header and (
-            not _HEADER_NAME.fullmatch(self.header) or _FRAMING_HEADERS.fullmatch(self.header.lower())
-        ):
-            raise BrokerError(f"{self.header!r} is not a header that can carry a secret; give its name alone")
+        for header in filter(None, (self.header, *self.also_in)):
+            if not _HEADER_NAME.fullmatch(header) or _FRAMING_HEADERS.fullmatch(header.lower()):
+                raise BrokerError(f"{header!r} is not a header that can carry a secret; give its name alone")
         if self.query and not _QUERY_NAME.fullmatch(self.query):
             raise BrokerError(f"{self.query!r} is not the name of a query parameter")
 
@@ -73,7 +86,7 @@ class Binding:
         """This binding with some fields replaced. Naming a new place drops the old one."""
         fields = asdict(self)
         if "header" in changes or "query" in changes:
-            fields.update(header=None, query=None)
+            fields.update(header=None, query=None, also_in=())
         fields.update(changes)
         if fields["access"] == "full":
             fields["access"] = None
@@ -91,10 +104,12 @@ class Binding:
             name: tuple(item) if isinstance(item, list) else item for name, item in fields.items()
         }
         frozen["pins"] = tuple(Pin(**pin) for pin in fields.get("pins", ()))
+        frozen["consents"] = tuple(Consent(**consent) for consent in fields.get("consents", ()))
         return cls(**frozen)
 
     def to_json(self) -> str:
-        return orjson.dumps({name: item for name, item in asdict(self).items() if item}).decode()
+        stated = {name: item for name in self.__dataclass_fields__ if (item := getattr(self, name))}
+        return orjson.dumps(stated).decode()
 
 
 @dataclass(frozen=True)
@@ -117,6 +132,12 @@ class Secret:
     def variable(self) -> str:
         """The variable that the child sees."""
         return self.binding.variable or self.name
+
+    def seen_as(self, variable: str) -> "Secret":
+        """For one command, whose env file refers to it under another variable."""
+        if variable == self.variable:
+            return self
+        return replace(self, binding=replace(self.binding, variable=variable))
 
     def describe(self) -> dict[str, Any]:
         """Everything but the value."""

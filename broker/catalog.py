@@ -19,6 +19,8 @@ class Catalog:
         self._unreadable: dict[str, str] = {}
         self._long_values: dict[str, str] = {}
         self._by_program: defaultdict[str, set[str]] = defaultdict(set)
+        self._by_project: defaultdict[str | None, set[str]] = defaultdict(set)
+        self._by_variable: defaultdict[tuple[str | None, str], dict[str | None, str]] = defaultdict(dict)
         for name, record in records.items():
             try:
                 if isinstance(record, Damaged):
@@ -43,6 +45,17 @@ class Catalog:
     def used_by(self, program: str) -> list[Secret]:
         return [self._secrets[name] for name in sorted(self._by_program.get(program, ()))]
 
+    def of_project(self, project: str) -> list[Secret]:
+        return list(filter(None, map(self.find, sorted(self._by_project.get(project, ())))))
+
+    def meant_in(self, project: str, name: str, source: str = ".env") -> str:
+        """A name means itself, unless that is another project's and this one has its own for the variable."""
+        named = self.find(name)
+        if named and named.binding.project in (None, project):
+            return name
+        own = self._by_variable.get((project, name), {})
+        return own.get(source) or min(own.values(), default=name)
+
     def recognisable_values(self) -> Iterable[str]:
         """For redaction. Short ones are left out, or a redacted guess would confirm a weak password."""
         return self._long_values.values()
@@ -57,10 +70,14 @@ class Catalog:
         self._unreadable.pop(name, None)
         self._long_values.pop(name, None)
         if old := self._secrets.pop(name, None):
+            self._by_project[old.binding.project].discard(name)
+            self._by_variable[old.binding.project, old.variable].pop(old.binding.source, None)
             for program in old.binding.programs:
                 self._by_program[program].discard(name)
         if secret:
             self._secrets[name] = secret
+            self._by_project[secret.binding.project].add(name)
+            self._by_variable[secret.binding.project, secret.variable][secret.binding.source] = name
             if len(secret.value) >= _RECOGNISABLE_BYTES:
                 self._long_values[name] = secret.value.decode(errors="replace")
             for program in secret.binding.programs:

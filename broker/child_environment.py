@@ -20,8 +20,20 @@ _RIVAL_PROXY_VARIABLES = (
 )
 LOOPBACK = "localhost,127.0.0.1,::1"
 _LEASE_URL = re.compile(r"http://fb:([0-9a-f]+)@.*")
+# What fb sets itself, and what would load other code into the command or tell it another home.
+_RESERVED = re.compile(
+    "ld_(preload|audit|library_path)|(dyld|git_config|git_ssl|git_http_proxy)_.*|fb_(home|thread|door).*"
+    "|(https?|all|no)_proxy|path|home|node_use_env_proxy|"
+    + "|".join((*_RIVAL_PROXY_VARIABLES, *REPLACING_CA_VARIABLES, *EXTRA_CA_VARIABLES)),
+    re.IGNORECASE,
+)
 
 Variables = dict[str, str | None]  # None removes one
+
+
+def is_reserved(variable: str) -> bool:
+    """Whether an env file must not set it."""
+    return bool(_RESERVED.fullmatch(variable))
 
 
 def enclosing_token(inherited: Mapping[str, str]) -> str:
@@ -42,9 +54,10 @@ def for_lease(lease: Lease, port: int, bundles: Bundles, inherited: Mapping[str,
 def _secret_variables(lease: Lease, inherited: Mapping[str, str]) -> Variables:
     variables: Variables = {}
     owners: dict[str, str] = {}
+    own_variables = {loan.secret.variable for loan in lease.loans.values()}
     for name, loan in lease.loans.items():
         for variable, value in loan.environment(inherited).items():
-            if variable in lease.loans and variable != name:
+            if variable in own_variables and variable != loan.secret.variable:
                 continue  # An alias yields to the secret of that very name.
             if value is not None and owners.setdefault(variable, name) != name:
                 raise BrokerError(

@@ -10,6 +10,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 
 from broker.errors import BrokerError
 from broker.hosts import Origin, is_loopback, parse_authority
+from broker.providers import Providers
 from broker.roots import certificates_in
 
 # Most clients give up on a silent request after 60 seconds.
@@ -99,6 +100,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "audit-records": _record_count,
     "approval-wait": _seconds,
     "user-home": _folder,
+    "providers": Providers,
 }
 
 
@@ -110,6 +112,7 @@ class Config:
         self.audit_records: int = parsed["audit-records"]
         self.approval_wait: int = parsed["approval-wait"]
         self.user_home: str | None = parsed.get("user-home")
+        self.providers: Providers = parsed.get("providers") or Providers()
         self._no_proxy: tuple[str, ...] = parsed.get("upstream-no-proxy", ())
         self._redirects: tuple[Redirect, ...] = parsed.get("connect-to", ())
         # Of a PEM file only the certificates are kept: people keep private keys in such files too.

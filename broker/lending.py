@@ -15,6 +15,7 @@ from broker.errors import BrokerError
 from broker.leases import Lease
 from broker.permissions.callers import Caller
 from broker.policy.actions import Action
+from broker.policy.decision import Decision
 from broker.processes import Peer
 from broker.services import Services
 from broker.threads.running import Thread
@@ -28,6 +29,7 @@ class Wish(NamedTuple):
     names: Sequence[str]
     command: Sequence[str]
     inherited: Mapping[str, str]
+    variables: Sequence[tuple[str, str]] = ()  # with an env file: each secret's name, and what it is seen as
 
     @property
     def program(self) -> str:
@@ -39,9 +41,11 @@ def lease_identity(peer: Peer, program: str) -> dict[str, Any]:
     return {"lease": secrets.token_hex(4), "program": program, "pid": peer.pid, "uid": peer.uid}
 
 
-async def permit(services: Services, caller: Caller, wish: Wish, uses: Sequence[Action], wait: float) -> None:
+async def permit(
+    services: Services, caller: Caller, wish: Wish, uses: Sequence[Decision], wait: float
+) -> None:
     gate = services.gate
-    decisions = [gate.decide(caller, use) for use in uses]
+    decisions = list(uses)
     # A hook has already asked about the command, or a person typed it. Only a deny has to hold here too.
     command = await gate.judge(caller, Action.command(wish.command))
     if any(part.effect == "deny" and part.action.capability == "shell" for part in command.deciding_parts):
@@ -52,7 +56,9 @@ async def permit(services: Services, caller: Caller, wish: Wish, uses: Sequence[
 async def lend(services: Services, pid: int, caller: Caller, wish: Wish, thread: Thread | None) -> Variables:
     """Lend the wish's secrets, which `permit` has passed."""
     enclosing = services.leases.find(child_environment.enclosing_token(wish.inherited))
-    current = (services.catalog.get(name) for name in wish.names)  # They may have changed during a wait.
+    seen_as = dict(reversed(wish.variables))
+    stored = map(services.catalog.get, wish.names)  # They may have changed during a wait.
+    current = (secret.seen_as(seen_as.get(secret.name, secret.variable)) for secret in stored)
     loans = {secret.name: kind_named(secret.kind)(secret, Lender(services, caller)) for secret in current}
     for loan in loans.values():
         loan.check_command(wish.command)
@@ -67,6 +73,7 @@ async def lend(services: Services, pid: int, caller: Caller, wish: Wish, thread:
         variables = thread.variables_for(lease, wish.inherited)
     else:
         variables = child_environment.for_lease(lease, services.proxy_port, services.bundles, wish.inherited)
+    variables = _further_variables(loans, wish) | variables
     services.leases.add(lease)  # First, so that a change to a secret reaches it while the record is written.
     try:
         await services.audit.write("lease", {**caller.who, "secrets": list(loans), "decision": "allow"})
@@ -74,6 +81,12 @@ async def lend(services: Services, pid: int, caller: Caller, wish: Wish, thread:
         services.leases.end([lease])
         raise
     return variables
+
+
+def _further_variables(loans: Mapping[str, Loan], wish: Wish) -> Variables:
+    """An env file may refer to one secret under several variables."""
+    wanted = ((loans[name], variable) for name, variable in wish.variables if name in loans)
+    return {variable: loan.environment(wish.inherited).get(loan.secret.variable) for loan, variable in wanted}
 
 
 def _carried_over(enclosing: Lease, new: Mapping[str, Loan], inherited: Mapping[str, str]) -> dict[str, Loan]:
@@ -86,13 +99,29 @@ def _carried_over(enclosing: Lease, new: Mapping[str, Loan], inherited: Mapping[
     }
 
 
-def choose(catalog: Catalog, names: Sequence[str], program: str) -> list[Secret]:
+def choose(catalog: Catalog, names: Sequence[str], program: str, project: str) -> list[Secret]:
     if names:
-        return [catalog.get(name) for name in dict.fromkeys(names)]
-    if found := catalog.used_by(program):
+        return [catalog.get(name) for name in dict.fromkeys(catalog.meant_in(project, one) for one in names)]
+    if found := _nearest(catalog.used_by(program), project):
         return found
     known = catalog.names()
     if not known:
         raise BrokerError("the vault holds no secrets; a person can add one with `fb secret set NAME`")
     listed = ", ".join(known[:_MAX_LISTED]) + (", ..." if len(known) > _MAX_LISTED else "")
     raise BrokerError(f"no secret is used by {program}; name one with -s NAME: {listed}")
+
+
+def _nearest(candidates: Sequence[Secret], project: str) -> list[Secret]:
+    """Never another project's. Of rivals, the project's own wins, then the one with the plain name."""
+
+    def distance(secret: Secret) -> tuple[bool, bool]:
+        if secret.binding.project:
+            return False, secret.binding.source != ".env"
+        return True, secret.name != secret.variable
+
+    rivals: dict[object, list[Secret]] = {}
+    for secret in candidates:
+        if secret.binding.project in (None, project):
+            pinned = secret.binding.pins and secret.variable
+            rivals.setdefault((secret.kind, secret.binding.hosts, pinned), []).append(secret)
+    return [one for group in rivals.values() for one in group if distance(one) == min(map(distance, group))]

@@ -2,15 +2,16 @@
 
 import asyncio
 import re
+from dataclasses import replace
 from typing import Any
 
-from broker.binding import Secret
+from broker.binding import Binding, Secret
 from broker.core import Broker
-from broker.credentials.kinds import kind_named
+from broker.credentials.kinds import first_binding, kind_named
 from broker.errors import BrokerError
 from vault.records import Record
 
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
 _DEFAULT_KIND = "token"
 
 
@@ -18,18 +19,23 @@ async def set_secret(
     broker: Broker, name: str, kind: str | None, changes: dict[str, Any], typed: bytes
 ) -> Secret:
     """Store a new version. What `changes` leaves out of the binding stays as it is."""
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         raise BrokerError("a secret's name is a letter, then up to 127 letters, digits, '_', '.' or '-'")
     async with broker.changing:
         existing = broker.services().catalog.find(name)
         loan = kind_named(kind or (existing.kind if existing else _DEFAULT_KIND))
-        binding = (existing.binding if existing else loan.default_binding(name)).changed(changes)
-        value = loan.from_input(typed)
+        providers = broker.services().config.providers
+        binding = (existing.binding if existing else first_binding(loan.kind, name, providers)).changed(
+            changes
+        )
+        if not existing and binding.used_by and providers.named(name) and not (binding.hosts or binding.pins):
+            raise BrokerError(f"fb cannot know which server {name} is for; name it with --host HOST")
+        value = loan.tidied(loan.from_input(typed), binding)
         if not value:
             raise BrokerError("the value is empty")
         loan.check(name, value, binding)
         async with broker.services().audit.change("secret set", secrets=[name], hosts=binding.hosts):
-            return _publish(
+            return publish(
                 broker, await asyncio.to_thread(broker.secrets.put, name, loan.kind, binding.to_json(), value)
             )
 
@@ -38,10 +44,10 @@ async def bind_secret(broker: Broker, name: str, changes: dict[str, Any], reset:
     async with broker.changing:
         secret = broker.services().catalog.get(name)
         loan = kind_named(secret.kind)
-        binding = (loan.default_binding(name) if reset else secret.binding).changed(changes)
+        binding = (_reset_binding(broker, secret) if reset else secret.binding).changed(changes)
         loan.check(name, secret.value, binding)
         async with broker.services().audit.change("secret bind", secrets=[name], hosts=binding.hosts):
-            return _publish(broker, await asyncio.to_thread(broker.secrets.bind, name, binding.to_json()))
+            return publish(broker, await asyncio.to_thread(broker.secrets.bind, name, binding.to_json()))
 
 
 async def roll_back(broker: Broker, name: str, version: int | None) -> Secret:
@@ -58,7 +64,7 @@ async def roll_back(broker: Broker, name: str, version: int | None) -> Secret:
             record = await asyncio.to_thread(
                 broker.secrets.put, name, secret.kind, secret.binding.to_json(), value
             )
-            return _publish(broker, record)
+            return publish(broker, record)
 
 
 async def remove_secret(broker: Broker, name: str) -> None:
@@ -67,7 +73,14 @@ async def remove_secret(broker: Broker, name: str) -> None:
         _tell_leases(broker, name, None)
 
 
-def _publish(broker: Broker, record: Record) -> Secret:
+def _reset_binding(broker: Broker, secret: Secret) -> Binding:
+    """Where it came from is no choice of the admin's, so that stays."""
+    first = first_binding(secret.kind, secret.variable, broker.services().config.providers)
+    old = secret.binding
+    return replace(first, variable=old.variable, project=old.project, source=old.source)
+
+
+def publish(broker: Broker, record: Record) -> Secret:
     secret = Secret.from_record(record)
     _tell_leases(broker, secret.name, secret)
     return secret

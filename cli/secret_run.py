@@ -7,6 +7,7 @@ from broker.door import wire
 from broker.door.client import Waiting, call
 from broker.errors import NOT_FOUND, BrokerError, Refusal
 from broker.home import Home
+from broker.policy.text import printable
 from cli.options import parse
 
 TYPE_CHECKING = False  # `typing` is too slow to import here.
@@ -16,24 +17,26 @@ if TYPE_CHECKING:
 
     Answer = TypeVar("Answer")
 
-_USAGE = "usage: fb secret run [-s NAME]... [--no-interactive] [--] COMMAND..."
+_USAGE = "usage: fb secret run [-s NAME]... [--env-file FILE] [--no-interactive] [--] COMMAND..."
+_VALUED = {"-s": "--secret", "--secret": "--secret", "--env-file": "--env-file"}
 _AS_LONG_AS_ALLOWED = 99_999
 _NO_INTERPRETER_LINE = 8  # ENOEXEC
 
 
 def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
-    parsed = parse(arguments, {"-s": "--secret", "--secret": "--secret"}, ("--no-interactive",), _USAGE)
+    parsed = parse(arguments, _VALUED, ("--no-interactive",), _USAGE)
     if parsed is None:
         return
     options, command = parsed
     program = find_program(command[0])
     inherited = [f"{name}={os.environ[name]}" for name in wire.INHERITED_VARIABLES if name in os.environ]
 
+    env_file = _env_file(options.get("--env-file", []))
     home = Home.from_environment()
 
     def fields(seconds: int) -> "list[bytes]":
         patience = wire.patience("--no-interactive" not in options, seconds)
-        caller = [patience, os.getcwdb(), os.fsencode(os.path.abspath(program))]
+        caller = [patience, os.getcwdb(), os.fsencode(os.path.abspath(program)), *env_file]
         lists = (
             [os.fsencode(text) for text in texts]
             for texts in (options.get("--secret", ()), command, inherited)
@@ -41,6 +44,9 @@ def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
         return wire.join_lists(caller, *lists)
 
     changes = with_approvals(lambda seconds: call(home, "run", *fields(seconds)), key_file)
+    while changes and changes[0].startswith(wire.NOTICE):
+        # Never on stdout, which may be a protocol's, as an MCP server's is.
+        os.write(2, f"fb: {printable(changes.pop(0).removeprefix(wire.NOTICE).decode())}\n".encode())
     if changes == [wire.INJECTED]:
         from cli import injected
 
@@ -55,6 +61,17 @@ def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
         else:
             environment.pop(name, None)
     become(program, command, environment)
+
+
+def _env_file(paths: "list[str]") -> "list[bytes]":
+    """Its path and content. The broker parses it, and never opens a path that a caller names."""
+    if len(paths) > 1:
+        raise BrokerError("give --env-file once")
+    if not paths:
+        return []
+    with open(paths[0], "rb") as file:
+        content = file.read(wire.MAX_ENV_FILE_BYTES + 1)
+    return [os.fsencode(os.path.abspath(paths[0])), content.hex().encode()]
 
 
 def with_approvals(attempt: "Callable[[int], Answer]", key_file: "str | None") -> "Answer":

@@ -31,6 +31,7 @@ class BindingChanges(BaseModel):
     access: str | None = None
     pins: list[WantedPin] | None = None
     inject_as: str | None = None
+    consents: tuple[()] | None = None  # They can be taken back here, and given only through an approval.
 
     async def given(self, broker: Broker) -> dict[str, Any]:
         changes = self.model_dump(exclude_none=True)

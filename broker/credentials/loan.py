@@ -65,6 +65,11 @@ class Loan(ABC):
         """The value to store, from what a person typed or piped in."""
 
     @classmethod
+    def tidied(cls, value: bytes, binding: Binding) -> bytes:
+        """The value from `from_input`, without what cannot be part of one that has this binding."""
+        return value
+
+    @classmethod
     @abstractmethod
     def check(cls, name: str, value: bytes, binding: Binding) -> None:
         """Raise if this value could not be used with this binding."""

@@ -5,19 +5,22 @@ import binascii
 import codecs
 import re
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from urllib.parse import quote_from_bytes
 
-from broker.binding import Binding
+from broker.binding import VARIABLE, Binding
+from broker.credentials import token_routes
 from broker.credentials.loan import Loan, Use, random_text
 from broker.errors import BrokerError
-from broker.providers import provider_named, public_prefix
+from broker.hosts import Origin
+from broker.policy.actions import Action
+from broker.policy.rules import RuleSet
+from broker.providers import Providers
 from broker.proxy.messages import Request
 from broker.proxy.stream import Incoming
 from broker.scrub.scrubber import MIN_VALUE_BYTES
 
 MAX_BROKERED_BYTES = 16 * 1024
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x1f\x7f]")
 
 
@@ -26,17 +29,24 @@ class TokenLoan(Loan):
 
     @classmethod
     def default_binding(cls, name: str) -> Binding:
-        provider = provider_named(name)
+        provider = Providers().named(name)
         return provider.binding if provider else Binding()
+
+    @classmethod
+    def tidied(cls, value: bytes, binding: Binding) -> bytes:
+        return value.strip() if binding.hosts and not binding.query else value
 
     @classmethod
     def check(cls, name: str, value: bytes, binding: Binding) -> None:
         if binding.access:
             raise BrokerError("--access is for aws secrets; limit a token with http rules")
-        if not _VARIABLE.fullmatch(name):
+        if not VARIABLE.fullmatch(binding.variable or name):
             raise BrokerError(f"{name!r} cannot be a variable's name; use letters, digits and _")
         if not binding.hosts:
             return
+        if value != value.strip():
+            # A server would drop it, and then repeat a value that the scrubber does not know.
+            raise BrokerError("the value starts or ends with white space; set it again without that")
         if len(value) < MIN_VALUE_BYTES:
             raise BrokerError(
                 f"a value under {MIN_VALUE_BYTES} bytes is too short to be scrubbed from responses"
@@ -60,18 +70,18 @@ class TokenLoan(Loan):
 
     def new_placeholders(self) -> dict[str, str]:
         value = self.secret.value
-        prefix = public_prefix(value[:-MIN_VALUE_BYTES])
+        prefix = self._providers.public_prefix(value[:-MIN_VALUE_BYTES])
         return {"token": prefix + random_text(len(value) - len(prefix))}
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str | None]:
-        provider = provider_named(self.secret.name)
+        provider = self._providers.named(self.secret.variable)
         return dict.fromkeys(
-            [self.secret.name, *(provider.also_sets if provider else ())], self.placeholders["token"]
+            [self.secret.variable, *(provider.also_sets if provider else ())], self.placeholders["token"]
         )
 
     def git_settings(self) -> list[tuple[str, str]]:
         binding = self.secret.binding
-        if binding.query or self._header != b"authorization":
+        if binding.query or b"authorization" not in self._headers:
             return []
         login = ("x-access-token", self.placeholders["token"])
         return [setting for origin in binding.origins for setting in git_login(origin.url, *login)]
@@ -81,27 +91,60 @@ class TokenLoan(Loan):
 
     async def claim(self, incoming: Incoming) -> Use | None:
         request = incoming.request
-        apply = self._claim_query(request) if self.secret.binding.query else self._claim_header(request)
-        return Use(apply, {}) if apply else None
+        apply = self._claim_query(request) if self.secret.binding.query else self._claim_headers(request)
+        return Use(apply, {}, self._implied_actions(incoming)) if apply else None
+
+    def _implied_actions(self, incoming: Incoming) -> list[Action]:
+        origin, request = incoming.origin, incoming.request
+        if origin not in self._routes:
+            self._routes.clear()  # Under a wildcard, there is no end to the origins.
+            self._routes[origin] = self._providers.guarded_routes(self._stored_variable, origin)
+        if not self._routes[origin]:
+            return []
+        action = Action.http(
+            request.method.decode(), origin.host, origin.port, request.target.decode("latin-1")
+        )
+        services, caller = self.lender
+        return token_routes.guard(action, self._routes[origin], partial(services.gate.decide, caller))
+
+    @cached_property
+    def _routes(self) -> dict[Origin, list[RuleSet]]:
+        return {}
+
+    @property
+    def _stored_variable(self) -> str:
+        """Not the one that an env file chose, or renaming it would shed its provider's guards."""
+        return self.lender.services.catalog.get(self.secret.name).variable
+
+    @property
+    def _providers(self) -> Providers:
+        return self.lender.services.config.providers
 
     @cached_property
     def _placeholder(self) -> bytes:
         return self.placeholders["token"].encode()
 
     @cached_property
-    def _header(self) -> bytes:
-        return (self.secret.binding.header or "authorization").lower().encode()
+    def _headers(self) -> list[bytes]:
+        binding = self.secret.binding
+        return [name.lower().encode() for name in (binding.header or "authorization", *binding.also_in)]
 
-    def _claim_header(self, request: Request) -> Callable[[], None] | None:
+    def _claim_headers(self, request: Request) -> Callable[[], None] | None:
+        for header in self._headers:
+            if apply := self._claim_header(request, header):
+                return apply
+        return None
+
+    def _claim_header(self, request: Request, header: bytes) -> Callable[[], None] | None:
         # The placeholder must be the whole credential. Were it swapped inside other text, a server
         # that quotes the start or end of a bad key could be walked through the value.
-        scheme, space, credential = request.fields.get(self._header, b"").rstrip().rpartition(b" ")
+        scheme, space, credential = request.fields.get(header, b"").rstrip().rpartition(b" ")
         if scheme and not scheme.replace(b"-", b"").isalnum():
             return None
         if credential == self._placeholder:
-            return lambda: request.set_header(self._header, scheme + space + self.secret.value)
+            return lambda: request.set_header(header, scheme + space + self.secret.value)
         if scheme.lower() == b"basic" and self._placeholder in (login := split_login(credential)):
-            return lambda: request.set_header(self._header, scheme + space + self._join_login(login))
+            return lambda: request.set_header(header, scheme + space + self._join_login(login))
         return None
 
     def _join_login(self, login: list[bytes]) -> bytes:

@@ -10,12 +10,14 @@ import sys
 
 MAX_DESCRIPTORS = 64
 MAX_CALL_BYTES = 32 << 20
+MAX_ENV_FILE_BYTES = 4 << 20
 OK = b"ok"
 FAIL = b"fail"
 WAITING = b"waiting"
 OUTDATED = b"outdated"
 NEVER_ASK = b"never"
 INJECTED = b"="  # The answer to `run` that is no list of variables: the broker starts this command itself.
+NOTICE = b"=!"  # starts a field of that answer which is a line for stderr
 
 REPLACING_CA_VARIABLES = (
     "SSL_CERT_FILE",

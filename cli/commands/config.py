@@ -1,6 +1,7 @@
 """fb config"""
 
 import sys
+import tomllib
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,8 @@ def get(key: Annotated[str | None, typer.Argument()] = None, as_json: AsJson = F
     else:
         if count := settings["upstream-ca"].count("BEGIN"):
             settings["upstream-ca"] = output.counted(count, "certificate")
+        if settings["providers"]:
+            settings["providers"] = ", ".join(tomllib.loads(settings["providers"]))
         output.table(("SETTING", "VALUE"), ((name, value or "-") for name, value in settings.items()))
 
 
@@ -39,14 +42,14 @@ def set_setting(
     context: typer.Context,
     key: Key,
     value: Annotated[
-        str, typer.Argument(help="For upstream-ca, a PEM file. `-` reads the value from stdin.")
+        str, typer.Argument(help="For upstream-ca and providers, a file. `-` reads the value from stdin.")
     ],
 ) -> None:
     """Change a setting, at once."""
     if value == "-":
         value = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").strip()
-    elif key == "upstream-ca" and value:
-        # The certificates go into the vault: a path would let whoever can write that file choose the roots.
+    elif key in ("upstream-ca", "providers") and value:
+        # The content goes into the vault: a path would leave the choice to whoever can write that file.
         value = Path(value).read_text("utf-8-sig", errors="replace") or "an empty file"
     Admin.proven(context).post("/config", {"key": key, "value": value})
     output.say(f"Set {key}.")

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import sys
 from contextlib import suppress
 from typing import Annotated, Any, Literal
@@ -11,6 +12,7 @@ import typer
 from broker.door.client import call_running
 from broker.errors import BrokerError
 from broker.home import Home
+from broker.importing.projects import place_of_folder
 from cli import output, pinning, prompts
 from cli.admin import Admin, ask
 from cli.commands import aws, importing, requesting, rotating
@@ -66,13 +68,16 @@ def run(
             "--secret", "-s", metavar="NAME", autocompletion=_complete_name, help="A secret to lend."
         ),
     ] = None,
+    env_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Set its settings, and resolve its fb:// references.")
+    ] = None,
     no_interactive: Annotated[
         bool, typer.Option("--no-interactive", help="Refuse at once what would ask.")
     ] = False,
 ) -> None:
     """Run a command that can use secrets, and holds only placeholders.
 
-    Without -s, it gets the secrets that are marked as used by that program.
+    Without -s or --env-file, it gets the secrets that are marked as used by that program.
     """
     # Declared for --help and completion alone: cli.entry hands real calls to cli.secret_run.
 
@@ -102,6 +107,7 @@ def set_secret(
     # A program that pipes the value in may want the terminal first, for a prompt of its own.
     piped = None if sys.stdin.isatty() else prompts.value(name)
     injection = {"pins": pinning.wanted_pins(inject_into, yes), "inject_as": inject_as}
+    name = _to_set(name, yes)
     admin = Admin.proven(context)
     value = base64.b64encode(prompts.value(name) if piped is None else piped).decode()
     binding = {
@@ -127,6 +133,9 @@ def bind(
     inject_into: InjectInto = None,
     inject_as: InjectAs = None,
     reset: Annotated[bool, typer.Option("--reset", help="Start from the default binding.")] = False,
+    forget_approvals: Annotated[
+        bool, typer.Option("--forget-approvals", help="Take back each lasting yes to an env file.")
+    ] = False,
     yes: Yes = False,
 ) -> None:
     """Change where a secret may go. Each option replaces its part of the binding, at once."""
@@ -138,11 +147,12 @@ def bind(
         "access": access,
     }
     binding |= {"pins": pinning.wanted_pins(inject_into, yes), "inject_as": inject_as}
-    if not (reset or any(binding.values())):
+    if not (reset or forget_approvals or any(binding.values())):
         raise BrokerError(
             "say what to change: --host, --header, --query, --used-by, --inject-into or --reset"
         )
-    ask("secrets", name)
+    binding["consents"] = [] if forget_approvals else None
+    name = _meant(name)["name"]
     _show(Admin.proven(context).post("/secrets/bind", {"name": name, "binding": binding, "reset": reset}))
 
 
@@ -153,7 +163,7 @@ def list_secrets(as_json: AsJson = False) -> None:
     if as_json:
         output.print_json(secrets)
     elif secrets:
-        output.table(("NAME", "KIND", "VERSION", "GOES TO", "USED BY"), map(_row, secrets))
+        output.table(("NAME", "KIND", "VERSION", "GOES TO", "USED BY", "PROJECT"), map(_row, secrets))
     else:
         output.say("No secrets yet. Add one with `fb secret set NAME --host HOST`.")
 
@@ -161,7 +171,7 @@ def list_secrets(as_json: AsJson = False) -> None:
 @app.command()
 def show(name: Name, as_json: AsJson = False) -> None:
     """Show all about a secret but its value."""
-    [secret] = ask("secrets", name)
+    secret = _meant(name)
     if as_json:
         output.print_json(secret)
     else:
@@ -171,7 +181,7 @@ def show(name: Name, as_json: AsJson = False) -> None:
 @app.command()
 def history(name: Name, as_json: AsJson = False) -> None:
     """List a secret's versions."""
-    versions = Admin().get("/secrets/history", name=name)
+    versions = Admin().get("/secrets/history", name=_meant(name)["name"])
     if as_json:
         output.print_json(versions)
         return
@@ -186,7 +196,7 @@ def rollback(
     version: Annotated[int | None, typer.Argument(help="By default, the one before the current.")] = None,
 ) -> None:
     """Bring back an earlier value, as a new version. The current binding stays."""
-    ask("secrets", name)
+    name = _meant(name)["name"]
     secret = Admin.proven(context).post("/secrets/rollback", {"name": name, "version": version})
     newest = secret["version"]
     output.say(f"{name} has the value of version {version or newest - 2} again, as version {newest}.")
@@ -195,10 +205,33 @@ def rollback(
 @app.command()
 def rm(context: typer.Context, name: Name, yes: Yes = False) -> None:
     """Remove a secret with all its versions, and take it from running commands."""
-    ask("secrets", name)
+    name = _meant(name)["name"]
     output.confirm(f"Remove {name} and all its versions?", yes)
     Admin.proven(context).post("/secrets/remove", {"name": name})
     output.say(f"Removed {name}. The credential itself stays valid until you revoke it where it was issued.")
+
+
+def _meant(name: str) -> dict[str, Any]:
+    """As for -s: another project's name means this project's own secret for that variable, if it has one."""
+    [named] = ask("secrets", name)
+    if named.get("project") in (None, here := _project()):
+        return dict(named)
+    own = (one for one in ask("secrets") if (one.get("project"), one.get("variable")) == (here, name))
+    return dict(min(own, key=lambda one: one["source"] != ".env", default=named))
+
+
+def _to_set(name: str, yes: bool) -> str:
+    try:
+        secret = _meant(name)
+    except BrokerError:  # It is new, or the vault is locked until the proof.
+        return name
+    if secret.get("project") not in (None, _project()):
+        output.confirm(f"{name} belongs to the project {secret['project']}. Replace its value?", yes)
+    return str(secret["name"])
+
+
+def _project() -> str:
+    return place_of_folder(os.getcwd(), os.path.expanduser("~")).project
 
 
 def _destination(secret: dict[str, Any]) -> str:
@@ -208,13 +241,14 @@ def _destination(secret: dict[str, Any]) -> str:
 
 def _row(secret: dict[str, Any]) -> tuple[object, ...]:
     if "problem" in secret:
-        return (secret["name"], "damaged", "", secret["problem"], "")
+        return (secret["name"], "damaged", "", secret["problem"], "", "")
     return (
         secret["name"],
         secret["kind"],
         secret["version"],
         _destination(secret),
         ", ".join(secret["used_by"]),
+        secret["project"] or "",
     )
 
 
@@ -224,12 +258,15 @@ def _show(secret: dict[str, Any]) -> None:
     place = (
         f"the query parameter {secret['query']}"
         if secret["query"]
-        else f"the header {secret['header'] or 'Authorization'}"
+        else "the header " + " or ".join([secret["header"] or "Authorization", *secret["also_in"]])
     )
     output.facts(
         {
             "Name": secret["name"],
             "Kind": secret["kind"],
+            "Variable": secret["variable"],
+            "Project": secret["project"],
+            "Imported from": secret["source"],
             "Version": f"{secret['version']}, stored {output.moment(secret['created'])}",
             "Goes to": _destination(secret),
             "Carried in": place if secret["kind"] == "token" and secret["hosts"] else None,
@@ -237,6 +274,11 @@ def _show(secret: dict[str, Any]) -> None:
             "Injected as": "a file" if secret["inject_as"] else None,
             "Programs": ", ".join(dict.fromkeys(pin["path"] for pin in secret["pins"])),
             "Used by": ", ".join(secret["used_by"]),
+            "Approved for": "; ".join(
+                dict.fromkeys(
+                    f"{one['command'] or one['variable']} in {one['project']}" for one in secret["consents"]
+                )
+            ),
         }
     )
 

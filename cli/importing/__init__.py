@@ -1,0 +1,1 @@
+"""What `fb secret import` finds, shows and sends."""
