@@ -15,8 +15,10 @@ from vault import key_file
 from vault.documents import Documents
 from vault.errors import Damaged, Locked, VaultError
 from vault.secrets import Secrets
-from vault.slots import KEY_FILE, KEYRING, Slot, SlotKey
+from vault.slots import KEY_FILE, KEYRING, KMS, Slot, SlotKey
 from vault.store import Vault
+
+_LOCKED = "locked"  # A document, which is not empty from `fb lock` to `fb unlock`.
 
 
 class Broker:
@@ -62,24 +64,32 @@ class Broker:
     async def unlock_by_itself(self) -> None:
         if self.was_locked_on_purpose:
             return
-        for slot in self.vault.slots():
+        for slot in sorted(self.vault.slots(), key=lambda slot: slot.kind == KMS):  # The network comes last.
             try:
                 if key := await asyncio.to_thread(_key_at_hand, slot):
-                    await self.unlock(key)
+                    await self.unlock(key, by_itself=True)
                     return
             except VaultError as error:
                 locked = f"{Locked()} (its {slot.kind} slot did not open it: {error})"
                 self._why_locked = str(error) if isinstance(error, Damaged) else locked
                 log.warning("slot %s did not open the vault: %s", slot.id, error)
 
-    async def unlock(self, key: SlotKey) -> None:
+    async def unlock(self, key: SlotKey, *, by_itself: bool = False) -> None:
         async with self.changing:
             if not self.is_locked:
                 await asyncio.to_thread(self.vault.prove, key)
                 return
             await asyncio.to_thread(self.vault.unlock, key)
             try:
+                # Anyone can remove the marker, so it is the sealed word that counts.
+                sealed_shut = self.documents.read(_LOCKED, default=b"")
+                if sealed_shut and by_itself:
+                    self.vault.lock()
+                    self._mark_locked()
+                    return
                 loaded = await asyncio.to_thread(Loaded.read, self.home, self.vault)
+                if sealed_shut:
+                    self.documents.put(_LOCKED, b"")
                 Path(self.home.locked_marker).unlink(missing_ok=True)
                 self._services = Services(self.home, loaded, self.proxy_port)
             except BaseException:
@@ -91,9 +101,12 @@ class Broker:
     async def lock(self) -> None:
         """Lock until `fb unlock`, across restarts too."""
         try:
-            Path(self.home.locked_marker).touch()
+            self._mark_locked()
         finally:
             await self.close("lock")
+
+    def _mark_locked(self) -> None:
+        Path(self.home.locked_marker).touch()
 
     async def close(self, action: str) -> None:
         """Put the leases aside and forget every key. Nothing that fails on the way prevents that."""
@@ -102,6 +115,11 @@ class Broker:
             self.admin_sessions.clear()
             if services is None:
                 return
+            try:
+                if action == "lock":
+                    self.documents.put(_LOCKED, b"1")
+            except Exception as error:
+                log.error("only %s keeps the vault locked: %s", self.home.locked_marker, explain(error))
             try:
                 if services.leases:
                     self.documents.put(parking.DOCUMENT, parking.park(services.leases))
@@ -121,4 +139,8 @@ def _key_at_hand(slot: Slot) -> SlotKey | None:
         from vault import os_keyring  # Slow to import, and many vaults have no such slot.
 
         return os_keyring.read(slot.unverified_parameters())
+    if slot.kind == KMS:
+        from vault import kms
+
+        return kms.read(slot.unverified_parameters())
     return None

@@ -74,6 +74,12 @@ def reset_audit_log(home: Home, key: SlotKey) -> Path | None:
     return replaced
 
 
+def leftover_vaults(home: Home) -> list[Path]:
+    """Folders with a copy of a vault, which no rotation reaches: set aside, or left by a killed restore."""
+    folders = (folder for name in ("replaced-*", ".draft-*") for folder in Path(home.root).glob(name))
+    return sorted(folder for folder in folders if Path(Home(str(folder)).vault).exists())
+
+
 @contextmanager
 def _workshop(home: Home) -> Iterator[Home]:
     home.make_folders()

@@ -17,6 +17,7 @@ from vault.sealing import KEY_BYTES, Identity, Recipient, Unauthentic
 PASSPHRASE = "passphrase"
 KEY_FILE = "key-file"
 KEYRING = "keyring"
+KMS = "kms"
 
 # RFC 9106's second recommended setting.
 _ARGON2 = {"memory_kib": 65_536, "passes": 3, "lanes": 4}

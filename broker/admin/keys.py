@@ -8,19 +8,29 @@ from typing import Any
 import orjson
 from fastapi import APIRouter
 from fastapi.responses import Response, StreamingResponse
+from pydantic import BaseModel
 
 from broker.admin.proof import OfferedKey, TheBroker
 from broker.core import Broker
 from broker.log import explain
+from broker.provisioning import leftover_vaults
 from broker.services import key_files_of
 from vault import backup
 from vault.errors import Damaged
-from vault.slots import PASSPHRASE, Slot
+from vault.slots import PASSPHRASE, Slot, SlotKey
 
 reading = APIRouter(prefix="/keys")
 proven = APIRouter(prefix="/keys")
 
 _PROGRESS_SECONDS = 0.1
+
+
+class KmsKey(BaseModel):
+    key: str
+    region: str | None = None
+    profile: str | None = None
+    config_file: str | None = None
+    credentials_file: str | None = None
 
 
 def _describe(slot: Slot) -> dict[str, Any]:
@@ -29,6 +39,7 @@ def _describe(slot: Slot) -> dict[str, Any]:
     if slot.kind != PASSPHRASE:
         with suppress(Damaged):
             location = {name: str(item) for name, item in slot.unverified_parameters().items()}
+    location.pop("ciphertext", None)  # With it, a lent key that may call kms:Decrypt would open the vault.
     created = slot.created if isinstance(slot.created, int) else 0
     return {"id": str(slot.id), "kind": str(slot.kind), "created": created, "location": location}
 
@@ -50,8 +61,24 @@ async def status(broker: TheBroker) -> dict[str, Any]:
 
 @proven.post("/slots")
 async def add_slot(broker: TheBroker, key: OfferedKey) -> dict[str, Any]:
+    return await _add(broker, key.as_slot_key())
+
+
+@proven.post("/slots/kms")
+async def add_kms_slot(broker: TheBroker, wanted: KmsKey) -> dict[str, Any]:
+    """The broker itself calls KMS, which shows that it can without the admin's environment."""
+
+    def create() -> SlotKey:
+        from vault import kms  # Slow to import.
+
+        return kms.create(wanted.key, wanted.model_dump(exclude={"key"}, exclude_none=True))
+
+    return await _add(broker, await asyncio.to_thread(create))
+
+
+async def _add(broker: Broker, key: SlotKey) -> dict[str, Any]:
     async with broker.changing, broker.services().audit.change("key slot add", slot=key.kind):
-        added = await asyncio.to_thread(broker.vault.add_slot, key.as_slot_key())
+        added = await asyncio.to_thread(broker.vault.add_slot, key)
         broker.services().key_files = key_files_of(broker.vault)
     if added.kind == PASSPHRASE:
         broker.admin_sessions.clear()  # They may have been bought with the passphrase that this replaces.
@@ -87,7 +114,13 @@ async def _rotate(broker: Broker, progress: dict[str, int]) -> dict[str, Any]:
             count = await asyncio.to_thread(
                 broker.vault.rotate, lambda done, total: progress.update(done=done, total=total)
             )
-            return {"done": count, "total": count, "key_number": broker.vault.keys.number}
+            leftovers = list(map(str, leftover_vaults(broker.home)))
+            return {
+                "done": count,
+                "total": count,
+                "key_number": broker.vault.keys.number,
+                "leftovers": leftovers,
+            }
     except Exception as error:
         return {"error": str(explain(error))}
 

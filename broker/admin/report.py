@@ -33,7 +33,16 @@ async def one_family(broker: TheBroker, name: str, limit: Annotated[int, Query(g
     return Response(found, media_type="application/json")
 
 
-async def _work_out(broker: Broker, family: str | None = None, limit: int = 0) -> bytes:
+@reading.get("/iam")
+async def iam_policy(broker: TheBroker, name: str, profile: str | None = None) -> Response:
+    if (kind := broker.services().catalog.get(name).kind) != "aws":
+        raise BrokerError(f"{name} is of kind {kind}, and --iam takes an aws secret")
+    return Response(await _work_out(broker, iam=(name, profile)), media_type="application/json")
+
+
+async def _work_out(
+    broker: Broker, family: str | None = None, limit: int = 0, iam: tuple[str, str | None] | None = None
+) -> bytes:
     """The worker's JSON, unparsed: a long report then costs the event loop nothing."""
     async with _one_at_a_time:
         services = broker.services()
@@ -46,6 +55,7 @@ async def _work_out(broker: Broker, family: str | None = None, limit: int = 0) -
             "protected": context.protected,
             "family": family,
             "limit": limit,
+            "iam": iam,
         }
         worker = await asyncio.create_subprocess_exec(
             sys.executable, "-I", "-m", "broker.admin.report_worker", stdin=PIPE, stdout=PIPE

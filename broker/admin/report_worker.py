@@ -5,13 +5,14 @@ It reads a job from stdin and prints the answer, both as JSON.
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypedDict
 
 import orjson
 
+from broker.credentials.aws import iam_policy
 from broker.errors import Refusal
 from broker.log import explain
 from broker.permissions.disk import Disk, project_rules
@@ -35,6 +36,7 @@ class Job(TypedDict):
     protected: tuple[str, ...]
     family: str | None  # None for the whole report
     limit: int
+    iam: tuple[str, str | None] | None  # a secret and its profile, for a draft policy instead
 
 
 class _RememberedDisk:
@@ -48,14 +50,21 @@ class _RememberedDisk:
 
 
 def answer(job: Job) -> dict[str, Any] | None:
+    if job["iam"]:
+        secret, profile = job["iam"]
+        return iam_policy.draft(
+            _records(Path(job["audit"]), iam_policy.EVENTS, '"operation":'), secret, profile
+        )
     machine = Machine(job["home"], _RememberedDisk(), tuple(job["protected"]), cache(_project_rules))
-    report = Report(_records(Path(job["audit"])), parse(job["rules"]), machine)
+    report = Report(_records(Path(job["audit"]), EVENTS), parse(job["rules"]), machine)
     return report.to_json() if job["family"] is None else report.family_json(job["family"], job["limit"])
 
 
-def _records(path: Path) -> Iterator[dict[str, Any]]:
+def _records(path: Path, events: Sequence[str], containing: str | None = None) -> Iterator[dict[str, Any]]:
     database, after = Database(path, LOG_PRAGMAS, RESET_HINT), 0
-    while page := audit_query.read(database, audit_query.Page(_PAGE, after, events=EVENTS)):
+    while page := audit_query.read(
+        database, audit_query.Page(_PAGE, after, events=events, containing=containing)
+    ):
         yield from page
         after = page[-1]["seq"]
 

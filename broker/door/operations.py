@@ -8,8 +8,11 @@ from typing import Any
 
 import orjson
 
+from broker.credentials.aws import presigning
+from broker.credentials.loan import Lender
 from broker.door.calls import Call, malformed_if_failing, read_patience, texts
 from broker.door.running import run
+from broker.lending import lease_identity
 from broker.permissions.callers import Caller
 from broker.policy.actions import CAPABILITIES, Action
 from broker.threads import operations as of_threads
@@ -36,6 +39,16 @@ async def check(call: Call) -> list[bytes]:
     return [orjson.dumps(decision.to_json())]
 
 
+async def presign(call: Call) -> list[bytes]:
+    """The URL has a signature for one object, and not the key that made it."""
+    with malformed_if_failing():
+        patience, cwd, name, address, profile, region, seconds = texts(call.fields)
+        interactive, wait = read_patience(patience)
+        wanted = presigning.Wanted(name, address, profile, region, int(seconds))
+    caller = call.caller(lease_identity(call.peer, "fb secret presign"), cwd, "", interactive)
+    return [(await presigning.presign(Lender(call.broker.services(), caller), wanted, wait)).encode()]
+
+
 async def secrets(call: Call) -> list[bytes]:
     catalog = call.broker.services().catalog
     names = texts(call.fields) or catalog.names()
@@ -60,7 +73,7 @@ async def stop(call: Call) -> list[bytes]:
     return []
 
 
-_ANYWHERE = (run, hook, check, secrets, status, ping, lock, *of_threads.ANYWHERE)
+_ANYWHERE = (run, hook, check, presign, secrets, status, ping, lock, *of_threads.ANYWHERE)
 _OUTSIDE_THREADS = (stop, *of_threads.OUTSIDE)
 
 

@@ -13,7 +13,7 @@ from cli import output, prompts
 from cli.admin import Admin, offered
 from cli.output import AsJson, Yes
 from vault import key_file
-from vault.slots import KEYRING
+from vault.slots import KEYRING, KMS
 
 app = typer.Typer(name="key", help="The keys that protect the vault.", no_args_is_help=True)
 slots = typer.Typer(name="slots")
@@ -61,6 +61,9 @@ def rotate(context: typer.Context) -> None:
         f"Encrypted {output.counted(step['done'], 'record')} under key number {step['key_number']}.",
         "The upstream credentials themselves are unchanged, and so are earlier backups.",
     )
+    if step["leftovers"]:
+        output.say("These folders hold an earlier vault under its old keys. Delete those that you can spare:")
+        output.say(*(f"  {folder}" for folder in step["leftovers"]))
 
 
 @app.command()
@@ -79,28 +82,56 @@ def list_slots(context: typer.Context, as_json: AsJson = False) -> None:
     if as_json:
         output.print_json(found)
         return
-    rows = ((s["id"], s["kind"], output.moment(s["created"]), s["location"].get("path", "")) for s in found)
-    output.table(("ID", "KIND", "ADDED", "FILE"), rows)
+    rows = ((s["id"], s["kind"], output.moment(s["created"]), _where(s["location"])) for s in found)
+    output.table(("ID", "KIND", "ADDED", "WHERE"), rows)
+
+
+def _where(location: dict[str, str]) -> str:
+    profile = f" (profile {location['profile']})" if "profile" in location else ""
+    return location.get("path") or location.get("key", "") + profile
 
 
 @slots.command()
 def add(
     context: typer.Context,
-    kind: Literal["key-file", "keyring"],
-    file: Annotated[Path | None, typer.Argument(help="The key file to create.")] = None,
+    kind: Literal["key-file", "keyring", "kms"],
+    where: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[FILE|KEY]", help="The key file to create, or a KMS key's ARN, id or alias/NAME."
+        ),
+    ] = None,
+    profile: Annotated[
+        str | None, typer.Option(metavar="P", help="For kms: the AWS profile to call it with.")
+    ] = None,
+    region: Annotated[str | None, typer.Option(metavar="R", help="For kms: the key's region.")] = None,
 ) -> None:
-    """Add a key file, or an entry in the OS keyring."""
+    """Add a key file, an entry in the OS keyring, or a key in AWS KMS."""
+    if (kind == KEYRING) == bool(where) or (kind != KMS and (profile or region)):
+        raise BrokerError(
+            "write `fb key slots add` and `key-file FILE`, `keyring` or `kms KEY [--profile P]`"
+        )
+    admin = Admin.proven(context)
+    if kind == KMS:
+        from broker.credentials.aws.config_files import locations
+
+        config, credentials = map(str, locations())
+        files = {"config_file": config, "credentials_file": credentials}
+        slot = admin.post("/keys/slots/kms", {"key": where, "profile": profile, "region": region, **files})
+    else:
+        slot = _add_local(admin, Path(where) if where else None)
+    output.say(f"Added the {kind} slot {slot['id']}.")
+
+
+def _add_local(admin: Admin, file: Path | None) -> Any:
     from vault import os_keyring
 
-    if (kind == KEYRING) == bool(file):
-        raise BrokerError("write `fb key slots add key-file FILE` or `fb key slots add keyring`")
-    admin = Admin.proven(context)
     key = key_file.create(file) if file else os_keyring.create()
     with ExitStack() as on_failure:
         on_failure.callback(file.unlink if file else lambda: os_keyring.forget(key.location))
         slot = admin.post("/keys/slots", offered(key))
         on_failure.pop_all()
-    output.say(f"Added the {kind} slot {slot['id']}.")
+    return slot
 
 
 @slots.command()

@@ -8,8 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
+from broker.errors import BrokerError
 from cli import output
 from cli.admin import Admin
+from cli.asking import tell
 from cli.output import AsJson, counted
 
 app = typer.Typer(name="report")
@@ -23,11 +25,21 @@ _LABEL_WIDTH = 11
 def report(
     context: typer.Context,
     everything: Annotated[bool, typer.Option("--all", help="List every family and candidate.")] = False,
+    iam: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Draft an IAM policy from what this aws secret has done."),
+    ] = None,
+    profile: Annotated[str | None, typer.Option(metavar="P", help="With --iam: only this profile.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what you were asked about, and which rules would save the most prompts. Changes nothing."""
     if context.invoked_subcommand:
         return
+    if iam:
+        _print_iam_policy(iam, profile, as_json)
+        return
+    if profile:
+        raise BrokerError("--profile goes with --iam NAME")
     found = Admin().get("/report")
     if as_json:
         output.print_json(found)
@@ -75,6 +87,27 @@ def print_family(family: dict[str, Any]) -> None:
         return
     _paragraph(f"Your rules cover {family['covered_today'] or 'none'} of its prompts.", "Today")
     _paragraph(f"It {_effects(proposal['replay'])}.", "Replay")
+
+
+def _print_iam_policy(name: str, profile: str | None, as_json: bool) -> None:
+    """The policy alone goes to stdout, so that it can be saved."""
+    found = Admin().get("/report/iam", name=name, profile=profile)
+    if not (found["calls"] or as_json):
+        which = f"profile {profile} of {name}" if profile else name
+        raise BrokerError(f"the audit log has no call that succeeded with {which}")
+    output.print_json(found if as_json else found["policy"])
+    if as_json:
+        return
+    notes = {
+        "Unsure of the IAM action for": found["unsure"],
+        "Left out, since they never succeeded": found["failed"],
+        "Called with a key from STS or S3 Express, so perhaps as another role": found["with_captured_keys"],
+        "Several profiles are pooled, and --profile picks one": found["profiles"][1:] and found["profiles"],
+    }
+    tell(
+        f"A draft from {counted(found['calls'], 'call')}. It lacks indirect needs, such as iam:PassRole.",
+        *(f"{label}: {', '.join(names)}" for label, names in notes.items() if names),
+    )
 
 
 def _print_totals(found: dict[str, Any]) -> None:

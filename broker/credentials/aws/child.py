@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from broker.credentials.aws.keys import AccessKey
 
+CONFIG_SUFFIX, CREDENTIALS_SUFFIX = ".aws-config", ".aws-placeholders"
 _OPTIONS = r"(?: --\S+(?: [^-\s]\S*)?)*"
 _USELESS = "it would sign with a placeholder, and print something that works for nobody"
 _LOCAL_SIGNERS = {

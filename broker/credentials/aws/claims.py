@@ -15,6 +15,7 @@ from broker.credentials.aws.identities import Identities, Identity, token_header
 from broker.credentials.aws.intent import Intent, read_intent
 from broker.credentials.aws.keys import AccessKey
 from broker.credentials.aws.operations import Operation, query_pairs
+from broker.credentials.aws.other_forms import nests_presigned_url
 from broker.credentials.aws.signing import Signature
 from broker.credentials.aws.sigv4 import S3_SERVICES
 from broker.credentials.aws.timestamps import current_timestamp, has_lapsed
@@ -65,6 +66,8 @@ class Claim:
         intent = await read_intent(incoming, scope.service.decode().lower(), region, self._secret)
         if payload_hash in SIGNED_CHUNKS and intent.body:
             raise Refusal(f"{intent.operation.name} cannot be brokered when it is signed chunk by chunk")
+        if nests_presigned_url(intent.body, self._identity.placeholder.key_id):
+            raise Refusal(f"{intent.operation.name} cannot be brokered with a presigned URL in its body")
         return self._use(intent, partial(self._sign, signature, target, payload_hash))
 
     def of_git_login(self, login: codecommit.Login) -> Use:

@@ -25,22 +25,25 @@ _AWS_KEY_MEMBER = "secretaccesskey"
 _CREDENTIAL_DEPTH = 2
 _CREDENTIAL_MEMBER = re.compile(
     r"(\w*access|refresh|id|auth|authorization|bearer|webidentity)token|(db|service)?password"
-    r"|\w*privatekey(base64)?|keymaterial|(client|webhook)secret|secretkey|apikey"
+    r"|\w*privatekey(base64)?|keymaterial|(client|webhook|shared)secret|secretkey|apikey"
 )
 # Their models give nothing away: the credential is a `Token`, a `Value` or a URL.
 _OTHER_CREDENTIALS = re.compile(
-    r"[\w-]+:GetAuthorizationToken"
+    r"[\w-]+:(Get|Create)\w*(Credentials|(Auth|Authorization|Access|Derived|Chat|Participant)Token)"
     r"|cognito-identity:GetOpenIdToken\w*|cognito-idp:\w*UserPoolClientSecrets?|ec2:GetPasswordData"
     r"|ssm:(Start|Resume)Session|ecs:ExecuteCommand|elasticmapreduce:Get\w+(Credentials|PresignedURL)"
     r"|gamelift:GetInstanceAccess|lightsail:Get(InstanceAccessDetails|RelationalDatabaseMasterUserPassword)"
-    r"|apigateway:(Create|Get|Update)ApiKeys?|appsync:(Create|List|Update)ApiKeys?|airflow:Create\w+Token"
-    r"|grafana:CreateWorkspace(ApiKey|ServiceAccountToken)|(sagemaker|athena):CreatePresigned\w+Url"
-    r"|datazone:\w+Connections?|codecatalyst:CreateAccessToken|bedrock-agentcore:GetResourcePaymentToken"
+    r"|apigateway:(Create|Get|Update)(Api|UsagePlan)Keys?"
+    r"|appsync:(Create|List|Update)ApiKeys?|airflow:Create\w+Token"
+    r"|grafana:CreateWorkspace(ApiKey|ServiceAccountToken)|(amplifybackend|license-manager):(Create|Get)Token"
+    r"|(sagemaker|athena|kinesisanalytics):Create\w*Presigned\w*Url|storagegateway:DescribeChapCredentials"
+    r"|datazone:\w+Connections?|mediapackage:Rotate\w+|bedrock-agentcore:GetResourcePaymentToken"
 )
 _CAPTURED = re.compile(r"sts:\w+|s3:CreateSession")
 _STORED_SECRETS = re.compile(
     r"secretsmanager:(Batch)?GetSecretValue|ssm:GetParameter(s|sByPath|History)?"
     r"|kms:(Decrypt|GenerateDataKey(Pair)?|DeriveSharedSecret|Decapsulate|Encapsulate)"
+    r"|payment-cryptography:DecryptData"
 )
 
 

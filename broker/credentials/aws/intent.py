@@ -52,7 +52,7 @@ class Intent(NamedTuple):
         facts = {"operation": self.operation.name, "region": self.region}
         if self.resource:
             facts["resource"] = self.resource[:1100]
-        if self.implied and self.operation.name != s3.DELETE_MANY:
+        if self.implied and self.operation.name in s3.WITH_SOURCE:
             facts["source"] = self.implied[0][1][:1100]
         return facts
 
@@ -63,7 +63,7 @@ async def read_intent(incoming: Incoming, signing_name: str, region: str, secret
         if not s3.is_control_request(host, request.target):
             return await _s3_intent(incoming, region, secret)
         signing_name = "s3control"
-    service = await _service(signing_name)
+    service = await service_signed_as(signing_name)
     body = await incoming.peek(MAX_INSPECTED_BYTES + 1) if service.names_in_body else b""
     operation = service.decode(request, host, body)
     if operation.name.startswith("ssm:GetParameter") and _leaves_encrypted(request.target, body):
@@ -74,13 +74,13 @@ async def read_intent(incoming: Incoming, signing_name: str, region: str, secret
 async def _s3_intent(incoming: Incoming, region: str, secret: Secret) -> Intent:
     request = incoming.request
     bucket, key = s3.locate(incoming.origin.host, request.target, secret.binding.origins)
-    operation = (await _service("s3")).decode_s3(request, bucket, key)
+    operation = (await service_signed_as("s3")).decode_s3(request, bucket, key)
     body = await incoming.peek(MAX_INSPECTED_BYTES) if operation.name == s3.DELETE_MANY else b""
-    implied = s3.implied(operation.name, request, bucket, body)
+    implied = s3.implied(operation.name, request, bucket, key, body)
     return Intent(operation, region, f"{bucket}/{key}" if key else bucket, implied, body)
 
 
-async def _service(signing_name: str) -> Service:
+async def service_signed_as(signing_name: str) -> Service:
     loading = _loading(signing_name)
     # Shielded, so that it is not given up when one of those who wait for it leaves.
     return loading.result() if loading.done() else await asyncio.shield(loading)

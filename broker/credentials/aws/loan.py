@@ -4,9 +4,10 @@ import re
 import string
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from pathlib import Path
 
 from broker.binding import Binding
-from broker.credentials.aws import child, codecommit, placeholders, profiles
+from broker.credentials.aws import child, codecommit, other_forms, placeholders, profiles
 from broker.credentials.aws.claims import Claim
 from broker.credentials.aws.endpoints import SUFFIX, is_service_endpoint
 from broker.credentials.aws.identities import Identities
@@ -18,11 +19,12 @@ from broker.credentials.loan import Loan, Use, random_text
 from broker.credentials.token import git_login
 from broker.errors import BrokerError, Refusal
 from broker.hosts import Origin
+from broker.policy.actions import Action
 from broker.proxy.stream import Incoming
+from vault.files import write_private
 
 _USED_BY = ("aws", "cdk", "sam", "terraform", "tofu", "eksctl", "s5cmd")
 _SECRET_KEY_LENGTH = 40
-_SIGV2_KEY_ID = re.compile(rb"^AWS (\w+):|[?&]AWSAccessKeyId=(\w+)")
 # Each of these would make some SDK prefer other credentials, or add a stale token to ours.
 _RIVAL_VARIABLES = (
     "AWS_ACCESS_KEY_ID",
@@ -45,7 +47,7 @@ class AwsLoan(Loan):
 
     @classmethod
     def from_input(cls, typed: bytes) -> bytes:
-        return AccessKey.parse(typed).to_json()
+        return profiles.write(profiles.read(typed))
 
     @classmethod
     def check(cls, name: str, value: bytes, binding: Binding) -> None:
@@ -99,11 +101,9 @@ class AwsLoan(Loan):
         if incoming.signed:
             return None
         signature = signature_of(request)
-        if signature is None:
-            return self._claim_other_form(incoming)
-        identity = identities.find(signature.authorization.key_id, signature.token)
-        if identity is None:
-            return None
+        identity = signature and identities.find(signature.authorization.key_id, signature.token)
+        if not (signature and identity):
+            return await self._claim_other_form(incoming)
         incoming.signed = True
         refuse = partial(access_denied, request, signature.authorization.scope.service)
         try:
@@ -111,16 +111,19 @@ class AwsLoan(Loan):
         except Refusal as refusal:
             raise refuse(str(refusal)) from None
 
-    def _claim_other_form(self, incoming: Incoming) -> Use | None:
+    async def _claim_other_form(self, incoming: Incoming) -> Use | None:
         request, identities = incoming.request, self._identities
         login = codecommit.login_of(request, incoming.origin.host)
         if login and (identity := identities.find(login.key_id, login.token)):
             incoming.signed = True
             return Claim(self.secret, identities, identity, incoming, None).of_git_login(login)
-        older = _SIGV2_KEY_ID.search(request.fields.get(b"authorization", b"") + b" " + request.target)
-        if older and identities.find(older[1] or older[2]):
-            reason = "SigV2 cannot be brokered; for a presigned URL, set the S3 signature version to s3v4"
+        if reason := await other_forms.objection_to(incoming, lambda key_id: bool(identities.find(key_id))):
             raise access_denied(request, b"s3", reason)
+        if intent := await other_forms.unsigned_request_for_key(incoming):
+            incoming.signed = True
+            action = Action.aws(intent.operation.name, intent.region, default="deny")
+            facts = intent.facts() | {"key": "none"}
+            return Use(lambda: None, facts, [action], partial(access_denied, request, b""))
         return None
 
     def _generated_files(self) -> dict[str, str]:
@@ -128,11 +131,18 @@ class AwsLoan(Loan):
         sections = {"default": next(iter(sessions.values())), **sessions}
         keys = {name: placeholders.for_profile(self.secret.name, one.name) for name, one in sections.items()}
         regions = {name: one.profile.region for name, one in sections.items()}
-        publish = self.lender.services.bundles.publish
         return {
-            "AWS_CONFIG_FILE": publish(child.config_file(regions), ".aws-config"),
-            "AWS_SHARED_CREDENTIALS_FILE": publish(child.credentials_file(keys), ".aws-placeholders"),
+            "AWS_CONFIG_FILE": self._publish(child.config_file(regions), child.CONFIG_SUFFIX),
+            "AWS_SHARED_CREDENTIALS_FILE": self._publish(
+                child.credentials_file(keys), child.CREDENTIALS_SUFFIX
+            ),
         }
+
+    def _publish(self, content: bytes, suffix: str) -> str:
+        path = Path(self.lender.services.bundles.publish(content, suffix))
+        if path.read_bytes() != content:  # An earlier child's `aws configure set` must not reach this one.
+            write_private(path, content, overwrite=True)
+        return str(path)
 
     @cached_property
     def _placeholder(self) -> AccessKey:

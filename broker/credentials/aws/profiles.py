@@ -3,6 +3,7 @@
 A profile is a whole copy of what was imported, so nothing in ~/.aws/config has a say afterwards.
 """
 
+from contextlib import suppress
 from typing import Annotated, Any, Self
 
 import orjson
@@ -59,6 +60,7 @@ class Profile(_Strict):
 
     region: Region | None = None
     key: Key | None = None
+    source: str | None = None  # the profile under which the key was written
     sso: Sso | None = None
     roles: tuple[Role, ...] = ()
 
@@ -85,7 +87,8 @@ def checked(given: Any) -> Profiles:
 
 def read(value: bytes) -> Profiles:
     if value.startswith(_MARK):
-        return checked(orjson.loads(value)["Profiles"])
+        with suppress(orjson.JSONDecodeError):
+            return checked(orjson.loads(value)["Profiles"])
     return {UNNAMED: Profile.model_construct(key=AccessKey.parse(value))}
 
 

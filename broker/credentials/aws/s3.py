@@ -10,8 +10,17 @@ from broker.hosts import Origin
 from broker.proxy.messages import Request
 
 DELETE_MANY = "s3:DeleteObjects"
-_READ, _DELETE = "s3:GetObject", "s3:DeleteObject"
+_READ, _WRITE, _DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
 _COPIES = ("s3:CopyObject", "s3:UploadPartCopy")
+_RENAME = "s3:RenameObject"
+WITH_SOURCE = (*_COPIES, _RENAME)
+_ON_ITS_OWN_KEY = {
+    "s3:SelectObjectContent": _READ,
+    "s3:GetObjectTorrent": _READ,
+    "s3:CopyObject": _WRITE,
+    "s3:CompleteMultipartUpload": _WRITE,
+    _RENAME: _WRITE,
+}
 
 
 def is_control_request(host: str, target: bytes) -> bool:
@@ -37,11 +46,16 @@ def locate(host: str, target: bytes, bound: Iterable[Origin]) -> tuple[str, str]
     return bucket, key
 
 
-def implied(operation: str, request: Request, bucket: str, body: bytes) -> list[tuple[str, str]]:
+def implied(operation: str, request: Request, bucket: str, key: str, body: bytes) -> list[tuple[str, str]]:
     """What else it amounts to, as operations on BUCKET/KEY, so that a rule on a key cannot be sidestepped."""
+    own = [(_ON_ITS_OWN_KEY[operation], f"{bucket}/{key}")] if operation in _ON_ITS_OWN_KEY else []
+    return _on_other_keys(operation, request, bucket, body) + own
+
+
+def _on_other_keys(operation: str, request: Request, bucket: str, body: bytes) -> list[tuple[str, str]]:
     if operation in _COPIES:
         return [(_READ, source) for source in _sources(request, "x-amz-copy-source")]
-    if operation == "s3:RenameObject":
+    if operation == _RENAME:
         sources = _sources(request, "x-amz-rename-source")
         paths = (f"{bucket}/{source.removeprefix(f'{bucket}/')}" for source in sources)
         return [(effect, path) for path in paths for effect in (_READ, _DELETE)]

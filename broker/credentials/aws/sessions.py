@@ -73,7 +73,7 @@ class Session:
         action = Action.aws("sts:AssumeRole", self.region)._replace(words=(secret.name, code_for))
         self._question = question = await gate.ask_for_code(lender.caller, action, code_for)
         code = await question.wait_for_code()
-        if lender.services.catalog.find(secret.name) is not secret:
+        if not is_current(secret, lender):
             raise Refusal(f"{secret.name} was changed during the wait; try again")
         gate.ran(question.prompt)
         return code
@@ -98,6 +98,11 @@ class Session:
 
     def _calls(self, secret: Secret, lender: Lender) -> Calls:
         return Calls(lender.services, secret, lender.caller.who, self.region)
+
+
+def is_current(secret: Secret, lender: Lender) -> bool:
+    stored = lender.services.catalog.find(secret.name)
+    return stored is not None and stored.memory is secret.memory
 
 
 def sessions_of(secret: Secret) -> dict[str, Session]:

@@ -7,6 +7,7 @@ from broker.errors import BrokerError, Refusal
 from broker.permissions import changes
 from broker.permissions.gate import Unanswered
 from broker.policy.actions import Action
+from vault import audit_query
 
 pytestmark = pytest.mark.anyio
 
@@ -181,3 +182,24 @@ async def test_trust_all_is_for_a_thread_and_for_tools(scene):
     assert [scene.effect(caller, text) for text in commands] == ["allow", "deny", "ask"]
     assert scene.gate.decide(caller, Action.secret("T", "gh")).effect == "ask"
     assert scene.effect(scene.caller(trust_all=True), "git push") == "ask"
+
+
+def refusals(scene):
+    audit = scene.broker.services().audit
+    audit.flush()
+    return audit_query.read(audit.store.database, audit_query.Page(10, events=["refusal"]))
+
+
+async def test_a_new_deny_that_ends_a_wait_is_recorded_as_a_refusal(scene):
+    _, [waiting] = await scene.wait_for(scene.caller(), "make")
+    await scene.add_rule("deny", "shell", "make")
+    with pytest.raises(Refusal):
+        await waiting
+    assert [one["request"]["subject"] for one in refusals(scene)] == ["make"]
+
+
+async def test_a_threads_prompt_is_recorded_with_its_options(scene):
+    options = {"lent": frozenset(["aws"]), "trusted_tools": frozenset(["write"])}
+    await scene.ask(scene.caller(thread="one", **options), "git push")
+    [prompt] = scene.prompts()
+    assert (prompt["lent"], prompt["trusted_tools"], "trust_all" in prompt) == (["aws"], ["write"], False)

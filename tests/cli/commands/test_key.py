@@ -36,3 +36,11 @@ def test_a_damaged_slot_can_be_listed_and_removed(fb):
     assert "fb key slots rm bad" in fb.admin("key", "rotate", status=125).stderr
     fb.admin("key", "slots", "rm", "bad", "--yes")
     fb.admin("key", "rotate")
+
+
+def test_a_rotation_names_the_vault_that_a_restore_set_aside(own_fb):
+    assert "earlier vault" not in own_fb.admin("key", "rotate").stdout
+    own_fb.admin("backup", "saved")
+    own_fb.admin("restore", "saved", "--yes")
+    [replaced] = own_fb.home.glob("replaced-*")
+    assert str(replaced) in own_fb.admin("key", "rotate").stdout
