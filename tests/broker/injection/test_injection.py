@@ -103,7 +103,8 @@ def test_the_thread_cannot_see_the_child_or_what_it_saves_at_home(fb):
 
 def test_a_command_that_is_not_pinned_asks(fb):
     assert (
-        "not pinned" in fb.run("secret", "run", "--no-interactive", "-s", "V", "printenv", "V", status=126).stderr
+        "not pinned"
+        in fb.run("secret", "run", "--no-interactive", "-s", "V", "printenv", "V", status=126).stderr
     )
     with live_thread(fb, "-s", "V", "--trust-all") as thread:
         thread.send("fb secret run -s V printenv V")

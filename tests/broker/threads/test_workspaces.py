@@ -91,3 +91,17 @@ def test_an_agent_cannot_choose_the_host_of_a_well_known_secret(fb):
 def test_doctor_names_the_promise_that_holds(fb):
     assert json.loads(inside(fb, "fb doctor --json").stdout)["mode"] == "thread"
     assert "kernel lock for threads is available" in fb.run("doctor").stdout
+
+
+def test_the_folders_env_file_is_resolved_and_grants_nothing_by_itself(fb, project):
+    fb.set_secret("ELSEWHERE", hosts=["api.example.test"])
+    token = "ghp_Zk3f9QpLm2Xv7Rt5Yb8Nc1Wd4Hs6Jg0Ae2Ui"
+    (project / ".env").write_text(f"PORT=3000\nGITHUB_TOKEN={token}\n")
+    assert inside(fb, "echo $PORT $GITHUB_TOKEN", cwd=project).stdout == "3000\n"
+    fb.admin("secret", "import", ".env", "--replace", "--yes", cwd=project)
+    with (project / ".env").open("a") as file:
+        file.write("TAKEN=fb://ELSEWHERE\n")
+    done = inside(fb, "echo $PORT $GITHUB_TOKEN $TAKEN $ELSEWHERE", cwd=project)
+    port, placeholder = done.stdout.split()
+    assert (port, placeholder[:4], placeholder == token) == ("3000", "ghp_", False)
+    assert "TAKEN left out" in done.stderr
