@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import orjson
-from sqlalchemy import select
+from sqlalchemy import or_, select
 
 from vault.database import Database
 from vault.schema import audit
@@ -18,6 +18,7 @@ class Page:
     before: int | None = None
     events: Sequence[str] = ()
     containing: str | None = None
+    within: tuple[int, int] | None = None  # Only these record numbers, ends included.
 
 
 def read(database: Database, page: Page) -> list[dict[str, Any]]:
@@ -29,22 +30,25 @@ def read(database: Database, page: Page) -> list[dict[str, Any]]:
         query = query.where(audit.c.seq > page.after).order_by(audit.c.seq)
     if page.before is not None:
         query = query.where(audit.c.seq < page.before)
+    if page.within:
+        query = query.where(audit.c.seq.between(*page.within))
     if page.events:
         query = query.where(audit.c.event.in_(page.events))
     if page.containing:
-        query = query.where(audit.c.body.contains(page.containing, autoescape=True))
+        spellings = {page.containing, orjson.dumps(page.containing)[1:-1].decode()}  # as typed, and as stored
+        query = query.where(or_(*(audit.c.body.contains(text, autoescape=True) for text in spellings)))
     with database.transaction() as connection:
         found = {
-            seq: {"seq": seq, "at": at if isinstance(at, int) else 0, "event": str(event), **_fields(body)}
+            seq: {"seq": seq, "at": at if isinstance(at, int) else 0, "event": str(event), **fields_of(body)}
             for seq, at, event, _about, body, _mac in connection.execute(query)
         }
         follow_ups = select(audit.c.about, audit.c.body).where(audit.c.about.in_(found))
         for about, body in connection.execute(follow_ups.order_by(audit.c.about, audit.c.seq)):
-            found.get(about, {}).update(_fields(body))
+            found.get(about, {}).update(fields_of(body))
     return [found[seq] for seq in sorted(found)]
 
 
-def _fields(body: str) -> dict[str, Any]:
+def fields_of(body: str) -> dict[str, Any]:
     try:
         return dict(orjson.loads(body))
     except (ValueError, TypeError):

@@ -1,12 +1,8 @@
 """The admin app. Each area has a router for what anyone at the socket may read, and one that needs proof."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import socket
 
-import uvicorn
-from fastapi import Depends, FastAPI, Request
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi import Depends, FastAPI
 
 from broker.admin import (
     approvals,
@@ -21,50 +17,29 @@ from broker.admin import (
     secrets,
     threads,
 )
+from broker.admin.console import opening
+from broker.admin.serving import EmbeddedServer, new_app
 from broker.core import Broker
-from broker.errors import BrokerError, Refusal
-from broker.log import explain
-from vault.errors import VaultError
 
-AREAS = (secrets, keys, config, audit, policy, approvals, threads, aws, importing)
+AREAS = (secrets, keys, config, audit, policy, approvals, threads, aws, importing, opening)
 
 
 def create_app(broker: Broker) -> FastAPI:
-    app = FastAPI(title="fb admin", openapi_url=None)
-    app.state.broker = broker
+    app = new_app(broker)
+    app.state.console = None
     app.include_router(proof.router)
     app.include_router(report.reading)
     for area in AREAS:
         app.include_router(area.reading)
         app.include_router(area.proven, dependencies=[Depends(proof.require_session)])
-    for kind in (BrokerError, VaultError, OSError, RequestValidationError, Exception):
-        app.add_exception_handler(kind, _one_line)
     return app
 
 
-async def _one_line(_request: Request, raised: Exception) -> JSONResponse:
-    if isinstance(raised, RequestValidationError):
-        # FastAPI's own answer would quote the input, which may be a value.
-        first = raised.errors()[0]
-        raised = BrokerError(f"{first['loc'][-1]}: {first['msg']}")
-    error = explain(raised)
-    body = {"error": str(error), "exit_status": error.exit_status}
-    return JSONResponse(body, 403 if isinstance(error, Refusal) else 400)
-
-
-class Server(uvicorn.Server):
+class Server(EmbeddedServer):
     def __init__(self, broker: Broker) -> None:
-        settings = uvicorn.Config(
-            create_app(broker),
-            log_config=None,
-            access_log=False,
-            lifespan="off",
-            ws="none",
-            timeout_graceful_shutdown=2,
-        )
-        settings.load()
-        super().__init__(settings)
+        self._app = create_app(broker)
+        super().__init__(self._app)
 
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # The daemon handles them.
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        await opening.close(self._app)

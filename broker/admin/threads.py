@@ -6,7 +6,9 @@ from typing import Any
 from fastapi import APIRouter
 
 from broker.admin.proof import TheBroker
+from broker.credentials.token import TokenLoan
 from broker.errors import BrokerError
+from broker.secret_requests import SecretRequest
 from broker.threads import files
 from broker.threads.kit import Kit
 
@@ -41,9 +43,15 @@ async def remove(broker: TheBroker, name: str) -> None:
 async def requests(broker: TheBroker) -> list[dict[str, Any]]:
     services = broker.services()
     return [
-        request.describe() | {"exists": request.name in services.catalog.names()}
+        request.describe()
+        | {"exists": request.name in services.catalog.names(), "goes_to": _hosts_for(request)}
         for request in services.secret_requests.pending()
     ]
+
+
+def _hosts_for(request: SecretRequest) -> tuple[str, ...]:
+    """A well-known name keeps its provider's hosts: the agent may have named its own to get the value."""
+    return TokenLoan.default_binding(request.name).hosts or request.hosts
 
 
 @proven.post("/requests/answer")

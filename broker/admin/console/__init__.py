@@ -1,0 +1,1 @@
+"""The console: the admin API and its pages, on a loopback port, for a browser."""

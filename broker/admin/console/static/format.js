@@ -1,0 +1,41 @@
+// Wording numbers, times and places.
+
+import { about } from "./api.js";
+
+export const number = (count) => count.toLocaleString("en");
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const sum = (counts) => counts.reduce((total, count) => total + count, 0);
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const sentence = (text) => capital(text) + (/[.?!]$/.test(text) ? "" : ".");
+export const listed = (value) => [value ?? []].flat();
+
+export const moment = (seconds) => new Date(seconds * 1000).toLocaleString("sv"); // 2026-01-31 14:05:09
+export const day = (date, timeZone) => date.toLocaleDateString("en", { month: "short", day: "numeric", timeZone });
+
+export function span(seconds) {
+  const passed = Math.max(0, Date.now() / 1000 - seconds);
+  if (passed < 60) return "under a minute";
+  if (passed < 3600) return `${Math.floor(passed / 60)} min`;
+  return passed < 86400 ? `${Math.floor(passed / 3600)} h` : counted(Math.floor(passed / 86400), "day");
+}
+
+export const ago = (seconds) => (Date.now() / 1000 - seconds < 60 ? "just now" : `${span(seconds)} ago`);
+
+export const place = (path) => (`${path}/`.startsWith(`${about.home}/`) ? `~${path.slice(about.home.length)}` : path);
+
+export const asker = (one) => `${one.program ?? "An agent"} in ${one.thread ? `thread ${one.thread}` : place(one.cwd)}`;
+
+/** Any value as one line, for fields that these pages know nothing about. */
+export function plain(value) {
+  if (Array.isArray(value)) return value.map(plain).join(", ");
+  return value !== null && typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
+}
+
+/** The fields that are set and not among `known`, as label and text. */
+export function otherFields(fields, known) {
+  return Object.entries(fields)
+    .filter(([name, value]) => !known.includes(name) && value !== false && plain(value))
+    .map(([name, value]) => [capital(name.replaceAll("_", " ")), plain(value)]);
+}
+
+export const link = (page, params) => `#/${page}?${new URLSearchParams(params)}`;

@@ -1,0 +1,104 @@
+// One question, with the same choices as the terminal's picker.
+
+import { post } from "../api.js";
+import { fill, h } from "../dom.js";
+import { asker, capital, counted, listed, otherFields, place } from "../format.js";
+import { attempt, badge, block, chips, facts, field, input, prose, segments, toast, when } from "../widgets.js";
+import { partList } from "./decision.js";
+
+const HOLD_MS = 500;
+const LONG = 600;
+const KNOWN = "id asked program thread cwd waiting decision action rule reason parts tiers code_for".split(" ");
+
+export function askCard(ask) {
+  const tiers = listed(ask.tiers);
+  const scopes = [{ label: "once" }, ...tiers].map((tier, at) => scopeChoice(ask, tier, at));
+  const lasting = { hour: "For an hour", ...(ask.thread && { thread: "For this thread" }), always: "Always" };
+  const duration = segments("How long", lasting, "hour");
+  const code = ask.code_for && input({ inputmode: "numeric", pattern: "[0-9]{6}", maxlength: 6, required: true });
+  const state = h("span.state");
+  const allow = h("button.primary");
+  const deny = h("button.plain", { type: "button", onclick: () => answer(false) }, "Deny");
+  const chosenTier = () => tiers[scopes.findIndex((one) => one.control.checked) - 1];
+  let heldUntil = 0;
+
+  function answer(allowed) {
+    if (performance.now() < heldUntil) return;
+    const tier = allowed && chosenTier();
+    const scope = tier && { tier: tier.label, duration: duration.querySelector(":checked").value };
+    attempt(card, async () => {
+      await post("/approvals/answer", { id: ask.id, allow: allowed, ...scope, ...(code && { code: code.value }) });
+      toast(allowed ? "Allowed." : "Denied.");
+    });
+  }
+  function showChoice() {
+    duration.hidden = !chosenTier();
+    fill(allow, chosenTier() || code ? "Allow" : "Allow once");
+  }
+  function onsubmit(event) {
+    event.preventDefault();
+    answer(true);
+  }
+
+  const where = ask.thread ? [" in thread ", h("b", ask.thread)] : [" in ", h("b", place(ask.cwd))];
+  const card = h(
+    "form.question",
+    { tabindex: 0, "aria-label": `Question ${ask.id} from ${asker(ask)}`, onsubmit, onchange: showChoice },
+    h("div.question-head", h("h2", h("b", ask.program ?? "An agent"), where, " asks to"), state),
+    h("div.question-body", h("div.stack", explanation(ask)), choices(scopes, code)),
+    h("div.question-foot", h("code.muted", ask.id), h("div.actions", duration, deny, allow)),
+  );
+  showChoice();
+
+  return Object.assign(card, {
+    update({ waiting }) {
+      const label = waiting > 1 ? `${counted(waiting, "identical call")} waiting` : "waiting";
+      fill(state, when(ask.asked), waiting ? badge(label, "ask") : badge("counts for its retry"));
+    },
+    /** It has just appeared or moved: a key or click meant for another question must not answer it. */
+    hold() {
+      heldUntil = performance.now() + HOLD_MS;
+      const mark = () => (allow.ariaDisabled = deny.ariaDisabled = performance.now() < heldUntil);
+      mark();
+      setTimeout(mark, HOLD_MS + 20);
+    },
+    press(key) {
+      const scope = tiers.length && /^[1-9]$/.test(key) && scopes[key - 1]?.control;
+      if (scope) {
+        scope.focus();
+        scope.click();
+      } else if (key === "a") card.requestSubmit();
+      else if (key === "d") answer(false);
+      return Boolean(scope) || key === "a" || key === "d";
+    },
+  });
+}
+
+function explanation(ask) {
+  const parts = listed(ask.parts);
+  const questions = parts.length > 1 ? parts.filter((part) => part.decision === "ask") : [];
+  return [
+    block(ask.action),
+    ask.action.length > LONG && h("p.notice.ask", `It is ${counted(ask.action.length, "character")} long. Read to its end.`),
+    questions.length > 0 && partList(questions),
+    facts([
+      ["Why", !questions.length && prose(capital(ask.reason))],
+      ["Rule", ask.rule === "default" ? "None matches, so the default holds" : h("code", ask.rule)],
+      ["Folder", ask.thread && place(ask.cwd)],
+      ["Code for", ask.code_for],
+      ...otherFields(ask, KNOWN),
+    ]),
+  ];
+}
+
+function choices(scopes, code) {
+  if (code) return field("MFA code", code, "Six digits, from your authenticator.");
+  if (scopes.length === 1) return h("p.muted", "This can only be allowed once.");
+  return h("div.scopes", { role: "radiogroup", "aria-label": "Scope" }, scopes);
+}
+
+function scopeChoice(ask, tier, at) {
+  const radio = h("input", { type: "radio", name: `scope-${ask.id}`, checked: at === 0 });
+  const text = h("span.scope-text", h("span", capital(tier.label)), chips(listed(tier.patterns)));
+  return h("label.scope", radio, text, at < 9 && h("kbd", { "aria-hidden": "true" }, at + 1));
+}
