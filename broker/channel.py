@@ -15,6 +15,7 @@ from typing import Any, cast
 from broker.tls import Tls
 
 _READ_AHEAD = 256 * 1024
+_NOT_WORTH_JOINING = 64 * 1024
 _HANDSHAKE_SECONDS = 30
 _GRACE_SECONDS = 5
 
@@ -40,11 +41,11 @@ class Channel(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         try:
-            for depth, layer in enumerate(self._layers):
+            for layer in self._layers:
                 data = layer.decrypt(data)
                 self.ended |= layer.peer_closed
-                if messages := layer.own_messages():
-                    self._write_through(self._layers[:depth], messages)
+                if layer.outgoing.pending:
+                    self.write(layer.outgoing.read(), under=layer)
         except OSError:
             self.was_reset = True
             self.abort()
@@ -90,12 +91,17 @@ class Channel(asyncio.Protocol):
         return self._readable
 
     def take(self) -> bytes:
-        """Whatever has arrived, or b"" at the end."""
-        data = b"".join(self._received)
-        self._received.clear()
-        size, self._received_bytes = self._received_bytes, 0
-        if size > _READ_AHEAD and not self.transport.is_closing():
-            self.transport.resume_reading()
+        """What has arrived, or b"" at the end."""
+        received = self._received
+        if len(received) == 1 or (received and len(received[0]) >= _NOT_WORTH_JOINING):
+            data = received.pop(0)
+        else:
+            data = b"".join(received)
+            received.clear()
+        if not received:
+            size, self._received_bytes = self._received_bytes, 0
+            if size > _READ_AHEAD and not self.transport.is_closing():
+                self.transport.resume_reading()
         return data
 
     async def read(self) -> bytes:
@@ -106,8 +112,18 @@ class Channel(asyncio.Protocol):
     def unread(self, data: bytes) -> None:
         self._received.insert(0, data)
 
-    def write(self, data: bytes) -> None:
-        self._write_through(self._layers, data)
+    def write(self, data: bytes, under: Tls | None = None) -> None:
+        """Through every layer of TLS, or only through those that carry `under`."""
+        if self.transport.is_closing():
+            raise ConnectionResetError
+        layers = self._layers[: self._layers.index(under)] if under else self._layers
+        try:
+            for layer in layers[::-1]:
+                data = layer.encrypt(data)
+        except ssl.SSLError:
+            raise ConnectionResetError from None
+        self._writes += 1
+        self.transport.write(data)
 
     async def drain(self) -> None:
         await self._writable.wait()
@@ -121,12 +137,14 @@ class Channel(asyncio.Protocol):
                 try:
                     data = layer.decrypt(data)
                 finally:
-                    if messages := layer.own_messages():
+                    if messages := layer.outgoing.read():
                         self.write(messages)
                 if layer.established:
                     break
                 if not (data := await self.read()):
                     raise ConnectionResetError
+        while self._received:  # They came before the layer was in place.
+            data += layer.decrypt(self.take())
         self._layers.append(layer)
         if data:
             self.unread(data)
@@ -142,7 +160,7 @@ class Channel(asyncio.Protocol):
     def close(self) -> None:
         with suppress(OSError):
             if self._layers:
-                self._write_through(self._layers[:-1], self._layers[-1].goodbye())
+                self.write(self._layers[-1].goodbye(), under=self._layers[-1])
         self.transport.close()
 
     def end_output(self) -> None:
@@ -162,17 +180,6 @@ class Channel(asyncio.Protocol):
             raw = self.transport.get_extra_info("socket")
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger_for_no_time)
         self.abort()
-
-    def _write_through(self, layers: list[Tls], data: bytes) -> None:
-        if self.transport.is_closing():
-            raise ConnectionResetError
-        try:
-            for layer in reversed(layers):
-                data = layer.encrypt(data)
-        except ssl.SSLError:
-            raise ConnectionResetError from None
-        self._writes += 1
-        self.transport.write(data)
 
     def _salvage(self) -> None:
         """A server that refuses an upload often answers and hangs up. The answer outlives our write."""

@@ -16,6 +16,8 @@ READY = "ready"
 _STOP_SECONDS = 30
 # What the keyring and desktop notifications need. No proxy, CA or Python variable is among them.
 _KEPT_VARIABLES = ("HOME", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
+# Else each buffer of a large transfer goes back to the kernel, and the next one is faulted in anew.
+_KEEP_BUFFERS = f"glibc.malloc.mmap_threshold={4 << 20}:glibc.malloc.trim_threshold={8 << 20}"
 
 
 def daemon_command(*options: str) -> list[str]:
@@ -25,7 +27,8 @@ def daemon_command(*options: str) -> list[str]:
 
 def daemon_environment(home: Home) -> dict[str, str]:
     kept = {name: os.environ[name] for name in _KEPT_VARIABLES if name in os.environ}
-    return kept | {"FB_HOME": home.root, "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+    fixed = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8", "GLIBC_TUNABLES": _KEEP_BUFFERS}
+    return kept | fixed | {"FB_HOME": home.root}
 
 
 def require_vault(home: Home) -> None:

@@ -13,8 +13,9 @@ _RECORD_BYTES = 16_384
 class Tls:
     def __init__(self, context: ssl.SSLContext, server_name: str | None) -> None:
         """As the client if `server_name` is given, else as the server."""
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._session = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
+        self._incoming = ssl.MemoryBIO()
+        self.outgoing = ssl.MemoryBIO()  # After `decrypt`, what TLS itself has to say: handshake and alerts.
+        self._session = context.wrap_bio(self._incoming, self.outgoing, server_name is None, server_name)
         self.established = False
         self.peer_closed = False
 
@@ -38,13 +39,9 @@ class Tls:
 
     def encrypt(self, data: bytes) -> bytes:
         self._session.write(data)
-        return self._outgoing.read()
-
-    def own_messages(self) -> bytes:
-        """What TLS itself has to say: handshake messages and alerts."""
-        return self._outgoing.read() if self._outgoing.pending else b""
+        return self.outgoing.read()
 
     def goodbye(self) -> bytes:
         with suppress(ssl.SSLError):
             self._session.unwrap()
-        return self.own_messages()
+        return self.outgoing.read()

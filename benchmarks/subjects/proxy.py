@@ -23,8 +23,8 @@ ROUNDS = 3
 def measure(folder):
     with Fb(folder) as fb, routes_to_upstream(fb) as routes:
         broker = psutil.Process(fb.json("broker", "status")["pid"])
-        yield from request_rates(routes, broker, connections=32, target=20)
-        yield from request_rates(routes, broker, connections=1)
+        yield from request_rates(routes, broker, connections=32, targets={"mitmproxy": 20, "nginx": 0.3})
+        yield from request_rates(routes, broker, connections=1, targets={})
         yield from transfers(routes, folder / "upstream/files")
 
 
@@ -47,7 +47,7 @@ def routes_to_upstream(fb):
         }
 
 
-def request_rates(routes, broker, connections, target=None):
+def request_rates(routes, broker, connections, targets):
     trials = {name: partial(load.requests_per_second, route, connections) for name, route in routes.items()}
     busy = []
 
@@ -58,8 +58,9 @@ def request_rates(routes, broker, connections, target=None):
         return rate
 
     rates = interleaved(trials | {"fb": watched_trial}, ROUNDS)
-    note = f"the broker used {sum(busy) / len(busy):.0%} of a core"
-    yield from beside_peers(f"{connections} at a time", "req/s", rates, at_least=target, note=note)
+    share = sum(busy) / len(busy)
+    note = f"the broker used {share:.0%} of a core, {share / rates['fb'] * 1e6:.0f} µs a request"
+    yield from beside_peers(f"{connections} at a time", "req/s", rates, targets, note)
 
 
 def transfers(routes, files):
@@ -76,7 +77,7 @@ def transfers(routes, files):
     download = partial(load.megabytes_per_second, path="files/big", size=GIB)
     for what, transfer in (("1 GiB download", download), ("1 GiB upload", upload)):
         rates = interleaved({name: partial(transfer, route) for name, route in routes.items()}, ROUNDS)
-        yield from beside_peers(what, "MB/s", rates)
+        yield from beside_peers(what, "MB/s", rates, {"mitmproxy": 2, "nginx": 0.5})
 
 
 def write_text_ending_in_token(path):
@@ -88,7 +89,7 @@ def write_text_ending_in_token(path):
         file.write(TOKEN.encode())
 
 
-def beside_peers(what, unit, rates, **against_mitmproxy):
-    yield Ratio(what, unit, rates["fb"], "mitmproxy", rates["mitmproxy"], **against_mitmproxy)
-    for peer in ("nginx", "no proxy"):
-        yield Ratio(what, unit, rates["fb"], peer, rates[peer])
+def beside_peers(what, unit, rates, targets, note=""):
+    for peer in ("mitmproxy", "nginx", "no proxy"):
+        remark = note if peer == "no proxy" else ""
+        yield Ratio(what, unit, rates["fb"], peer, rates[peer], at_least=targets.get(peer), note=remark)

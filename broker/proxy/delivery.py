@@ -50,7 +50,8 @@ class Delivery:
 
     async def send_part(self, piece: bytes) -> None:
         self.send(piece, last=False)
-        await self._client.drain()
+        if self._client.is_backed_up:
+            await self._client.drain()
 
     def send(self, piece: bytes, last: bool) -> None:
         response, scrubber = self.response, self._scrubber

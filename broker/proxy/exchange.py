@@ -57,11 +57,17 @@ async def exchange(
         destination = route.destination
         if not route.loans:
             destination, action = await admit(services, lease, origin, action)
-        actions = [action, *[implied for use in uses for implied in use.actions]]
-        decisions = [services.gate.decide(lease.caller, action) for action in actions]
-        if any(decision.effect != "allow" for decision in decisions):
+        actions = [action]
+        for use in uses:
+            actions += use.actions
+        objections = []
+        for action in actions:
+            decision = services.gate.decide(lease.caller, action)
+            if decision.effect != "allow":
+                objections.append(decision)
+        if objections:
             with _worded_for(uses):
-                await services.gate.permit(lease.caller, decisions)
+                await services.gate.permit(lease.caller, objections)
         lease.connections[client.channel] = actions
         rewrite = None
         for use in uses:

@@ -67,7 +67,9 @@ class Forwarding:
         """Returns whether the client's connection can take another request."""
         request = self._incoming.request
         whole = request.complete and self._incoming.body is None
-        body = frame_body(request, request.take(), header_block(request.trailers)) if whole else b""
+        body = b""
+        if whole and (request.pieces or request.chunked):
+            body = frame_body(request, request.take(), header_block(request.trailers))
         idle = self._upstreams.take_idle(destination)
         while True:
             upstream = self._upstream = idle or await self._upstreams.connect(destination)

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import httptools
 
 from broker.errors import BrokerError
-from broker.proxy.messages import Message, Request, Response
+from broker.proxy.messages import Headers, Message, Request, Response
 
 MAX_HEAD_BYTES = 128 * 1024
 _VERSIONS = {"1.1": b"1.1", "1.0": b"1.0"}
@@ -27,14 +27,15 @@ class Reader(Generic[M]):
     """A message joins `messages` once its head is whole; its body then gathers in the message itself."""
 
     _parser: Any
+    _kind: type[M]
     _message: M
+    _section: Headers  # the message's headers, then its trailers
 
     def __init__(self) -> None:
         self.messages: deque[M] = deque()
         self.error: Malformed | None = None  # what lies after the messages that were read well
         self.unparsed: bytes | None = None  # set once the stream may have switched to another protocol
         self.mid_message = False
-        self._in_body = False
         self._since_progress = 0
         self.restart()
 
@@ -63,18 +64,18 @@ class Reader(Generic[M]):
     def _switched(self, rest: bytes) -> None:
         self.unparsed = rest
 
-    def _begin(self, message: M) -> None:
-        self._message = message
-        self.mid_message, self._in_body = True, False
+    def on_message_begin(self) -> None:
+        self._message = message = self._kind()
+        self.mid_message, self._section = True, message.headers
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        (self._message.trailers if self._in_body else self._message.headers).append((name, value))
+        self._section.append((name, value))
 
     def _finish_head(self) -> None:
         message = self._message
         if self._since_progress > MAX_HEAD_BYTES and self._head_size() > MAX_HEAD_BYTES:
             raise HeadTooLarge
-        self._since_progress, self._in_body = 0, True
+        self._since_progress, self._section = 0, message.trailers
         message.index_fields()
         message.version = _VERSIONS.get(self._parser.get_http_version(), b"")
         message.keep_alive = self._parser.should_keep_alive()
@@ -98,14 +99,11 @@ class Reader(Generic[M]):
 
 
 class RequestReader(Reader[Request]):
+    _kind = Request
     _replaying = False
 
     def restart(self) -> None:
         self._parser = httptools.HttpRequestParser(self)
-
-    def on_message_begin(self) -> None:
-        self._begin(Request())
-        self._message.target = b""
 
     def on_url(self, part: bytes) -> None:
         self._message.target += part
@@ -137,20 +135,17 @@ class RequestReader(Reader[Request]):
         self._replaying = True
         self._parser.feed_data(b"POST / HTTP/1.1\r\n%b\r\n\r\n" % framing)
         self._replaying = request.complete = request.upgrade = False
-        self._message, self._in_body = request, True
+        self._message, self._section = request, request.trailers
         self.feed(rest)
 
 
 class ResponseReader(Reader[Response]):
+    _kind = Response
     answers_head = False  # A reply to HEAD announces a body that it does not have.
 
     def restart(self) -> None:
         self._parser = httptools.HttpResponseParser(self)
         self.mid_message = False
-
-    def on_message_begin(self) -> None:
-        self._begin(Response())
-        self._message.reason = b""
 
     def on_status(self, part: bytes) -> None:
         self._message.reason += part

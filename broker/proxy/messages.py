@@ -4,8 +4,6 @@ Headers = list[tuple[bytes, bytes]]
 
 
 class Message:
-    __slots__ = ("chunked", "complete", "fields", "headers", "keep_alive", "pieces", "trailers", "version")
-
     version: bytes
     fields: dict[bytes, bytes]  # by lower-case name, with repeats joined by commas
     chunked: bool
@@ -48,10 +46,8 @@ class Message:
 
 
 class Request(Message):
-    __slots__ = ("method", "target", "upgrade")
-
     method: bytes
-    target: bytes
+    target = b""
     upgrade: bool
 
     def head(self) -> bytes:
@@ -59,10 +55,8 @@ class Request(Message):
 
 
 class Response(Message):
-    __slots__ = ("has_body", "reason", "status")
-
     status: int
-    reason: bytes
+    reason = b""
     has_body: bool
 
     @property

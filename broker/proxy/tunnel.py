@@ -59,7 +59,8 @@ async def splice(client: Accepted, server: Channel, inspect: Callable[[bytes], b
         elif client.ended and not client.was_reset:
             # The client sent its last bytes and left; they still belong to the server.
             with suppress(ConnectionError):
-                server.write(await client.read())
+                while rest := client.take():
+                    server.write(rest)
         raise
     finally:
         server.close()
