@@ -68,7 +68,11 @@ def _secret_variables(lease: Lease, inherited: Mapping[str, str]) -> Variables:
 
 
 def _git_variables(lease: Lease, port: int, inherited: Mapping[str, str]) -> Variables:
-    settings = [setting for loan in lease.loans.values() for setting in loan.git_settings()]
+    by_key: dict[str, list[str]] = {}
+    for key, value in (setting for loan in lease.loans.values() for setting in loan.git_settings()):
+        # For git, an empty value drops those before it. Leaving them out keeps the environment small.
+        by_key[key] = [*by_key.get(key, ()), value] if value else [value]
+    settings = [(key, value) for key, values in by_key.items() for value in values]
     settings.append((f"credential.http://127.0.0.1:{port}.helper", ""))  # or git would save the proxy login
     count = inherited.get("GIT_CONFIG_COUNT", "")
     first = int(count) if re.fullmatch("[0-9]{1,6}", count) else 0

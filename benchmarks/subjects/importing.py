@@ -14,10 +14,8 @@ FEW, MANY = 1_000, 10_000
 
 def measure(folder, few=FEW, many=MANY, rounds=3):
     times = interleaved({count: partial(import_seconds, folder, count) for count in (1, few, many)}, rounds)
-    # Without the fixed start-up, which would flatter the longer file.
-    each = {count: (times[count] - times[1]) / count * 1e6 for count in (few, many)}
-    yield Ratio(f"import {many:,}", "s", times[many], f"import {few:,}", times[few], at_most=12)
-    yield Ratio(f"each of {many:,}", "µs", each[many], f"each of {few:,}", each[few])
+    note = f"one variable takes {times[1]:.1f} s"
+    yield Ratio(f"import {many:,}", "s", times[many], f"import {few:,}", times[few], at_most=12, note=note)
 
 
 def import_seconds(folder, count):

@@ -29,7 +29,9 @@ async def undo(broker: Broker, path: str) -> list[str]:
         services = broker.services()
         place, real_path = place_of_file(path, services.user_home), os.path.realpath(path)
         if os.path.islink(path):
-            raise BrokerError(f"{path} is a link, and values go back only into the file that they came from")
+            raise BrokerError(
+                f"{path} is a link, which could lead anywhere; put a copy of its file there first"
+            )
         before = await asyncio.to_thread(documents.content_of, real_path)
         document = await asyncio.to_thread(documents.parse, before, path)
         found = undoable(document, place, services.catalog)

@@ -77,7 +77,8 @@ def test_without_s_only_the_programs_own_secrets_are_lent(fb):
 
 def test_a_secret_without_a_host_is_not_lent(fb):
     fb.set_secret("NOWHERE")
-    assert "fb secret bind NOWHERE" in fb.run("secret", "run", "-s", "NOWHERE", "true", status=125).stderr
+    refused = fb.run("secret", "run", "--no-interactive", "-s", "NOWHERE", "true", status=126)
+    assert "give the value of NOWHERE" in refused.stderr
 
 
 def test_inherited_proxy_settings_cannot_send_a_request_around_the_broker(fb, server):
