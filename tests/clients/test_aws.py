@@ -1,5 +1,6 @@
 """Real AWS clients, holding placeholders, against MinIO."""
 
+import json
 import random
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from tests.support.minio import BUCKET, ROOT_KEY, running_minio
 from tests.support.programs import VENV_BIN, need, unavailable
 
+NAME = "minio.localhost"  # Go sends nothing for `localhost` itself through a proxy.
 # Clients switch to multipart at 8 MiB.
 FILES = {"multipart.bin": random.Random(0).randbytes(9 << 20), "empty": b""} | {
     name: name.encode()
@@ -19,7 +21,7 @@ FILES = {"multipart.bin": random.Random(0).randbytes(9 << 20), "empty": b""} | {
 
 @pytest.fixture(scope="module")
 def minio(tmp_path_factory):
-    with running_minio(tmp_path_factory.mktemp("minio")) as minio:
+    with running_minio(tmp_path_factory.mktemp("minio"), NAME) as minio:
         yield minio
 
 
@@ -113,3 +115,32 @@ def test_the_users_own_keys_and_profile_do_not_interfere(fb, minio):
     minio.store(fb)
     theirs = {"AWS_ACCESS_KEY_ID": "AKIAOLD", "AWS_SESSION_TOKEN": "stale", "AWS_PROFILE": "absent"}
     assert BUCKET in run(fb, "aws", "s3", "ls", env=theirs | {"NO_PROXY": "*", "no_proxy": "*"}).stdout
+
+
+RCLONE_REMOTE = ":s3,provider=Minio,env_auth=true,upload_cutoff=6M,endpoint='https://{host}':"
+
+
+@pytest.mark.parametrize("program", ["s5cmd", "rclone"])
+def test_clients_written_in_go(fb, minio, key, program, tmp_path):
+    host = f"{NAME}:{minio.port}"
+    fb.configure("connect-to", f"{NAME}::127.0.0.1:")
+    fb.set_secret("aws", json.dumps(key), hosts=[host])
+    prefix, up, down = f"{BUCKET}/{tmp_path.name}/", tmp_path / "up", tmp_path / "down"
+    up.mkdir()
+    for name, content in FILES.items():
+        (up / name).write_bytes(content)
+    if program == "s5cmd":
+        copy = ["--endpoint-url", f"https://{host}", "cp", "--part-size", "5"]
+        steps = [[*copy, f"{up}/", f"s3://{prefix}"], [*copy, f"s3://{prefix}*", f"{down}/"]]
+    else:
+        remote = RCLONE_REMOTE.format(host=host) + prefix
+        steps = [["copy", up, remote], ["copy", remote, down]]
+    for step in steps:
+        assert_holds_no_part_of(key, run(fb, need(program), *step))
+    assert {path.name: path.read_bytes() for path in down.iterdir()} == FILES
+
+
+def test_a_plain_command_works_inside_a_thread(fb, key):
+    done = fb.run("thread", "run", "-s", "aws", "--", "sh", "-c", "aws s3 ls && env")
+    assert BUCKET in done.stdout
+    assert_holds_no_part_of(key, done)

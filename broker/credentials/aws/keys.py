@@ -14,6 +14,7 @@ from broker.credentials.aws.sigv4 import Signer
 from broker.errors import BrokerError
 from broker.scrub.scrubber import MIN_VALUE_BYTES
 
+SHOWN_TOKEN = b"fb-session-token"
 _EXPECTED = "an aws secret is the JSON that `aws configure export-credentials` prints"
 _AWS_ID_LENGTH = 16
 _FIELDS = {
@@ -63,7 +64,7 @@ class AccessKey:
     def stand_ins(self, placeholder: "AccessKey") -> dict[bytes, bytes]:
         found = {self.secret_key: placeholder.secret_key}
         if self.session_token:
-            found[self.session_token] = b"fb-session-token"
+            found[self.session_token] = SHOWN_TOKEN
         # A shorter id is a user name at some other store, and may well be a bucket's name too.
         if len(self.key_id) >= _AWS_ID_LENGTH:
             found[self.key_id] = placeholder.key_id

@@ -11,7 +11,7 @@ from broker.credentials.aws import child, codecommit, other_forms, placeholders,
 from broker.credentials.aws.claims import Claim
 from broker.credentials.aws.endpoints import SUFFIX, is_service_endpoint
 from broker.credentials.aws.identities import Identities
-from broker.credentials.aws.keys import AccessKey
+from broker.credentials.aws.keys import SHOWN_TOKEN, AccessKey
 from broker.credentials.aws.refusals import access_denied
 from broker.credentials.aws.sessions import sessions_of
 from broker.credentials.aws.signing import signature_of
@@ -94,7 +94,8 @@ class AwsLoan(Loan):
 
     def stand_ins(self) -> dict[bytes, bytes]:
         keys = filter(None, (session.profile.key for session in sessions_of(self.secret).values()))
-        return {value: shown for key in keys for value, shown in key.stand_ins(self._placeholder).items()}
+        stored = {value: shown for key in keys for value, shown in key.stand_ins(self._placeholder).items()}
+        return stored or {SHOWN_TOKEN: SHOWN_TOKEN}  # SSO stores no key, and a mask cannot be empty.
 
     async def claim(self, incoming: Incoming) -> Use | None:
         request, identities = incoming.request, self._identities

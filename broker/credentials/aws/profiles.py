@@ -24,12 +24,18 @@ from broker.errors import BrokerError
 UNNAMED = ""  # The one profile of a secret that is a plain key.
 _MARK = b'{"Profiles":'
 
+
+def _key(given: Any) -> AccessKey:
+    try:
+        return given if isinstance(given, AccessKey) else AccessKey.parse(orjson.dumps(given))
+    except BrokerError as error:  # Its advice is for `fb secret set`.
+        raise ValueError(str(error).partition(";")[0]) from None
+
+
 Region = Annotated[str, Field(pattern=r"^[a-z0-9-]{1,40}$")]
 Key = Annotated[
     AccessKey,
-    PlainValidator(
-        lambda given: given if isinstance(given, AccessKey) else AccessKey.parse(orjson.dumps(given))
-    ),
+    PlainValidator(_key),
     PlainSerializer(lambda key: orjson.loads(key.to_json())),
 ]
 
@@ -79,7 +85,8 @@ def checked(given: Any) -> Profiles:
         profiles = TypeAdapter(Profiles).validate_python(given)
     except ValidationError as error:
         first = error.errors()[0]  # Its own text would quote the input.
-        raise BrokerError(f"profile {' '.join(map(str, first['loc']))}: {first['msg']}") from None
+        place, cause = " ".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise BrokerError(f"profile {place}: {cause}") from None
     if not profiles:
         raise BrokerError("name a profile to import")
     return profiles

@@ -208,3 +208,24 @@ def test_hazards(hazard, names):
 
 def test_models_in_the_users_home_are_not_read():
     assert not any(path.startswith(os.path.expanduser("~/.aws")) for path in loader().search_paths)
+
+
+def test_no_operation_whose_answer_holds_an_aws_key_passes_for_a_read_or_a_write():
+    """By botocore's own walk of the shapes, in the services that are known to return keys."""
+
+    def holds_key(shape, depth):
+        members = getattr(shape, "members", {}) if depth else {}
+        return any(
+            name.lower() == "secretaccesskey" or holds_key(one, depth - 1) for name, one in members.items()
+        )
+
+    names = "sts iam s3 ssm eks-auth lakeformation codepipeline datazone deadline gamelift lightsail"
+    found = 0
+    for name in names.split():
+        model = ServiceModel(loader().load_service_model(name, "service-2"))
+        for operation in model.operation_names:
+            if holds_key(model.operation_model(operation).output_shape, 4):
+                hazard = service(model.signing_name)._only({operation}).hazard
+                assert hazard in (Hazard.CREDENTIAL, Hazard.CAPTURED_KEY), operation
+                found += 1
+    assert found > 25

@@ -120,3 +120,19 @@ def test_what_cannot_be_rotated_says_so(fb, user):
     assert "expire by themselves" in rotate(fb, status=125).stderr
     fb.set_secret("T", hosts=["localhost:1"])
     assert "fb secret set T" in fb.admin("secret", "rotate", "T", status=125).stderr
+
+
+def test_among_profiles_the_one_key_is_replaced_wherever_it_is(fb, moto, user):
+    role = {"RoleArn": "arn:aws:iam::123456789012:role/staging"}
+    other = {"AccessKeyId": "AKIAOTHER", "SecretAccessKey": "other-secret"}
+    given = {
+        "default": {"key": user.first},
+        "role": {"key": user.first, "roles": [role]},
+        "b": {"key": other},
+    }
+    fb.api("/aws/import", {"name": "aws", "profiles": given})
+    assert "--profile" in rotate(fb, status=125).stderr
+    rotate(fb, "--profile", "default")
+    moto.interfere = lambda seen: None
+    fb.run("secret", "run", "aws", "--profile", "role", "sts", "get-caller-identity")
+    assert [signer_of(moto.calls("AssumeRole")[0])] == list(user.keys()) != [user.first["AccessKeyId"]]

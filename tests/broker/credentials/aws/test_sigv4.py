@@ -14,12 +14,14 @@ from tests.support.programs import shared_cases
 
 
 def pytest_generate_tests(metafunc):
-    if "case" in metafunc.fixturenames:
+    for name in {"case", "v4a_case"}.intersection(metafunc.fixturenames):
         try:
-            cases = [pytest.param(path, id=path.name) for path in sorted(shared_cases("sigv4/v4").iterdir())]
+            folder = shared_cases("sigv4/v4" if name == "case" else "sigv4/v4a")
+            complete = sorted(path.parent for path in folder.glob("*/header-signature.txt"))
+            cases = [pytest.param(path, id=path.name) for path in complete]
         except pytest.skip.Exception as absent:
             cases = [pytest.param(None, marks=pytest.mark.skip(reason=str(absent)))]
-        metafunc.parametrize("case", cases)
+        metafunc.parametrize(name, cases)
 
 
 def parse_request(text):
@@ -50,6 +52,20 @@ def test_awss_own_suite(case):
     signature = sigv4.Signer(context["credentials"]["secret_access_key"].encode()).sign(claimed.scope, text)
     assert signature == (case / "header-signature.txt").read_bytes()
     assert bytes(claimed) == header
+
+
+@pytest.mark.parametrize("form", ["header", "query"])
+def test_awss_own_sigv4a_signatures_verify_under_the_derived_key(v4a_case, form):
+    key = json.loads((v4a_case / "context.json").read_text())["credentials"]
+    signer = sigv4.Signer(key["secret_access_key"].encode(), key["access_key_id"].encode())
+    scope = sigv4.Scope(b"20150830", None, b"service")
+    canonical = (v4a_case / f"{form}-canonical-request.txt").read_bytes()
+    text = sigv4.string_to_sign(b"20150830T123600Z", scope, canonical)
+    assert text == (v4a_case / f"{form}-string-to-sign.txt").read_bytes()
+    theirs = (v4a_case / f"{form}-signature.txt").read_bytes().strip()
+    assert signer.verify(scope, text, theirs)
+    assert signer.verify(scope, text, signer.sign(scope, text))
+    assert not signer.verify(scope, text + b"0", theirs)
 
 
 odd_text = st.text(" +%2F/.=&?#~*:;@,'é日😀aZ-_", max_size=6)
