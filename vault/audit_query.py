@@ -35,7 +35,8 @@ def read(database: Database, page: Page) -> list[dict[str, Any]]:
     if page.events:
         query = query.where(audit.c.event.in_(page.events))
     if page.containing:
-        spellings = {page.containing, orjson.dumps(page.containing)[1:-1].decode()}  # as typed, and as stored
+        # As JSON stores it, and as typed. LIKE would stop reading at a NUL.
+        spellings = {orjson.dumps(page.containing)[1:-1].decode(), page.containing.replace("\0", "\\u0000")}
         query = query.where(or_(*(audit.c.body.contains(text, autoescape=True) for text in spellings)))
     with database.transaction() as connection:
         found = {

@@ -48,7 +48,9 @@ export async function post(path, body = null, query = {}) {
 
 /** Each object of a reply in JSON Lines, as it arrives. */
 export async function* postForLines(path) {
-  const reader = (await send(path, {}, { method: "POST" })).body.pipeThrough(new TextDecoderStream()).getReader();
+  const reader = (await send(path, {}, { method: "POST" })).body
+    .pipeThrough(new TextDecoderStream())
+    .getReader();
   let rest = "";
   for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
     const lines = (rest + chunk.value).split("\n");

@@ -3,7 +3,8 @@
 import { h } from "./dom.js";
 import { sum } from "./format.js";
 
-const stack = (parts, most) => parts.map((part, at) => part > 0 && h(`i.part-${at}`, { "--share": part / most }));
+const stack = (parts, most) =>
+  parts.map((part, at) => part > 0 && h(`i.part-${at}`, { "--share": part / most }));
 
 /** Upright bars. Each column is {title, parts}, and its parts are stacked. */
 export function columns(label, data, most = Math.max(1, ...data.map((one) => sum(one.parts)))) {
@@ -13,6 +14,14 @@ export function columns(label, data, most = Math.max(1, ...data.map((one) => sum
 
 export const bar = (parts, most) => h("div.bar", { "aria-hidden": "true" }, stack(parts, most));
 
-export const axis = (...labels) => h("div.axis", labels.map((label) => h("span", label)));
+export const axis = (...labels) =>
+  h(
+    "div.axis",
+    labels.map((label) => h("span", label)),
+  );
 
-export const legend = (...names) => h("div.legend", names.map((name, at) => h("span", h(`i.part-${at}`), name)));
+export const legend = (...names) =>
+  h(
+    "div.legend",
+    names.map((name, at) => h("span", h(`i.part-${at}`), name)),
+  );

@@ -5,12 +5,15 @@ import { about } from "./api.js";
 export const number = (count) => count.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sum = (counts) => counts.reduce((total, count) => total + count, 0);
-export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** Only an ordinary word: a name or a path must stay as it is. */
+export const capital = (text) =>
+  text.replace(/^(?!fb\b)[a-z](?=[a-z]*(?:[ ,]|$))/, (first) => first.toUpperCase());
 export const sentence = (text) => capital(text) + (/[.?!]$/.test(text) ? "" : ".");
 export const listed = (value) => [value ?? []].flat();
 
 export const moment = (seconds) => new Date(seconds * 1000).toLocaleString("sv"); // 2026-01-31 14:05:09
-export const day = (date, timeZone) => date.toLocaleDateString("en", { month: "short", day: "numeric", timeZone });
+export const day = (date, timeZone) =>
+  date.toLocaleDateString("en", { month: "short", day: "numeric", timeZone });
 
 export function span(seconds) {
   const passed = Math.max(0, Date.now() / 1000 - seconds);
@@ -21,14 +24,18 @@ export function span(seconds) {
 
 export const ago = (seconds) => (Date.now() / 1000 - seconds < 60 ? "just now" : `${span(seconds)} ago`);
 
-export const place = (path) => (`${path}/`.startsWith(`${about.home}/`) ? `~${path.slice(about.home.length)}` : path);
+export const place = (path) =>
+  `${path}/`.startsWith(`${about.home}/`) ? `~${path.slice(about.home.length)}` : path;
 
-export const asker = (one) => `${one.program ?? "An agent"} in ${one.thread ? `thread ${one.thread}` : place(one.cwd)}`;
+export const asker = (one) =>
+  `${one.program ?? "An agent"} in ${one.thread ? `thread ${one.thread}` : place(one.cwd)}`;
 
 /** Any value as one line, for fields that these pages know nothing about. */
 export function plain(value) {
   if (Array.isArray(value)) return value.map(plain).join(", ");
-  return value !== null && typeof value === "object" ? JSON.stringify(value) : String(value ?? "");
+  if (value === null || typeof value !== "object") return String(value ?? "");
+  const set = Object.entries(value).filter(([, item]) => plain(item));
+  return set.length ? `(${set.map(([name, item]) => `${name}: ${plain(item)}`).join(", ")})` : "";
 }
 
 /** The fields that are set and not among `known`, as label and text. */

@@ -8,6 +8,9 @@ const HANDED_OVER = "fb-reload";
 const TOUCH_MS = 20_000;
 const RETRY_MS = 300;
 
+// Fetched now, since the port may be closed by the time that it is shown.
+const mark = h("img", { src: "/icon.svg", alt: "", width: 40, height: 40 });
+
 /** Log in with what the address or the page before this one brought. Resolves to a problem, if any. */
 export async function logInUnasked() {
   const given = location.hash.match(/^#code=([\w-]+)/)?.[1];
@@ -40,7 +43,9 @@ export function keepLogin() {
     if (!isLoggedIn()) return;
     const code = crypto.randomUUID();
     sessionStorage.setItem(HANDED_OVER, code);
-    send("/login/hand-over", {}, { method: "POST", body: JSON.stringify(code), keepalive: true }).catch(() => {});
+    send("/login/hand-over", {}, { method: "POST", body: JSON.stringify(code), keepalive: true }).catch(
+      () => {},
+    );
   });
 }
 
@@ -71,6 +76,5 @@ export function showEnded(why) {
 
 function showDoor(title, ...content) {
   document.title = `${title} · fb`;
-  const mark = h("img", { src: "/icon.svg", alt: "", width: 40, height: 40 });
   fill(document.body, h("main.door", mark, h("h1", title), content));
 }

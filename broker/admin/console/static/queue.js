@@ -33,7 +33,9 @@ export async function refreshRequests() {
 
 function publish(news) {
   const known = new Set([...queue.approvals, ...queue.requests].map((one) => one.id));
-  const fresh = Object.values(news).flat().filter((one) => !known.has(one.id));
+  const fresh = Object.values(news)
+    .flat()
+    .filter((one) => !known.has(one.id));
   const isNews = queue.isKnown && fresh.length > 0;
   Object.assign(queue, news, { isKnown: true });
   changes.dispatchEvent(new Event("change"));

@@ -40,7 +40,11 @@ export const iconButton = (name, label, action, key) =>
   button(icon(name), action, "icon", { "aria-label": label, title: label, "data-key": key });
 
 export const badge = (text, tone = text) => h(`span.badge.${TONES.includes(tone) ? tone : "plain"}`, text);
-export const chips = (items) => h("span.chips", items.map((item) => h("code.chip", item)));
+export const chips = (items) =>
+  h(
+    "span.chips",
+    items.map((item) => h("code.chip", item)),
+  );
 export const when = (seconds) => h("time", { title: moment(seconds) }, ago(seconds));
 export const block = (...text) => h("pre.block", { tabindex: 0 }, text);
 
@@ -56,11 +60,24 @@ export const panel = (title, tools, ...content) =>
   h("section.panel", h("div.panel-head", h("h2", title), tools && h("div.actions", tools)), content);
 
 export const facts = (pairs) =>
-  h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  h(
+    "dl.facts",
+    pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 
 /** On a phone the rows fold, and `name` says how. */
 export const table = (name, columns, rows) =>
-  h(`table.${name}`, h("thead", h("tr", columns.map((title) => h("th", { scope: "col" }, title)))), h("tbody", rows));
+  h(
+    `table.${name}`,
+    h(
+      "thead",
+      h(
+        "tr",
+        columns.map((title) => h("th", { scope: "col" }, title)),
+      ),
+    ),
+    h("tbody", rows),
+  );
 
 export const field = (label, control, hint) =>
   h("label.field", h("span", label), control, hint && h("small.muted", hint));
@@ -68,7 +85,12 @@ export const field = (label, control, hint) =>
 export const input = (attributes = {}) =>
   h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
 
-export const select = (options, attributes = {}) => h("select", attributes, options.map((one) => h("option", one)));
+export const select = (options, attributes = {}) =>
+  h(
+    "select",
+    attributes,
+    options.map((one) => h("option", one)),
+  );
 
 /** Radio buttons that look like one control. `options` maps each value to its label. */
 export function segments(label, options, chosen, onchange = () => {}) {
@@ -94,7 +116,11 @@ export function form({ submit, look = "primary", action, cancel, problem }, ...c
 }
 
 export function dialog(title, content, look = "plain") {
-  const head = h("div.dialog-head", h("h2", title), iconButton("close", "Close", () => node.close()));
+  const head = h(
+    "div.dialog-head",
+    h("h2", title),
+    iconButton("close", "Close", () => node.close()),
+  );
   const node = h(`dialog.${look}`, { "aria-label": title, onclose: () => node.remove() }, head, content);
   document.body.append(node);
   node.showModal();

@@ -23,9 +23,18 @@ let verdict;
 export async function show({ root, actions, every, params }) {
   const [charts, chain] = [h("div.uses"), h("div.chain", { role: "status" })];
   const drawCharts = region(charts, (use, starts) => [
-    usePanel("Use by secret", use.secret, starts, "No secret was used in this time. Try `fb secret run -s NAME COMMAND`."),
+    usePanel(
+      "Use by secret",
+      use.secret,
+      starts,
+      "No secret was used in this time. Try `fb secret run -s NAME COMMAND`.",
+    ),
     usePanel("Use by host", use.host, starts, "No host was reached through fb in this time."),
-    use.waiting > 0 && h("p.notice.ask", use.problem ? sentence(use.problem) : `Still counting ${counted(use.waiting, "record")}.`),
+    use.waiting > 0 &&
+      h(
+        "p.notice.ask",
+        use.problem ? sentence(use.problem) : `Still counting ${counted(use.waiting, "record")}.`,
+      ),
   ]);
   const verifyButton = button("Verify", verify, "quiet");
   const log = logPanel(params.get("q") ?? "");
@@ -37,7 +46,11 @@ export async function show({ root, actions, every, params }) {
     const first = firstHour(hours, steps);
     const { records: total, ...use } = await get("/activity/use", { first_hour: first, hours, steps });
     records = total;
-    if (asked === range) drawCharts(use, Array.from({ length: steps }, (_, at) => (first + at * hours) * HOUR_MS));
+    if (asked === range)
+      drawCharts(
+        use,
+        Array.from({ length: steps }, (_, at) => (first + at * hours) * HOUR_MS),
+      );
   }
   async function verify() {
     fill(chain, badge("Verifying the chain…"));
@@ -68,8 +81,15 @@ function firstHour(hours, steps) {
 
 function chainState(records) {
   if (!verdict) return [badge("Chain not verified yet"), h("span.muted", counted(records, "record"))];
-  if (!verdict.problem) return [badge("Chain is whole", "allow"), h("span.muted", `${counted(verdict.records, "record")}, ${ago(verdict.at)}`)];
-  return [badge("Chain is broken", "deny"), h("span", prose(`${sentence(verdict.problem)} Once you know why, run \`fb audit reset\`.`))];
+  if (!verdict.problem)
+    return [
+      badge("Chain is whole", "allow"),
+      h("span.muted", `${counted(verdict.records, "record")}, ${ago(verdict.at)}`),
+    ];
+  return [
+    badge("Chain is broken", "deny"),
+    h("span", prose(`${sentence(verdict.problem)} Once you know why, run \`fb audit reset\`.`)),
+  ];
 }
 
 function usePanel(heading, { top, others }, starts, advice) {
@@ -77,9 +97,16 @@ function usePanel(heading, { top, others }, starts, advice) {
   const hour = (start) => new Date(start).toLocaleTimeString("sv", { timeStyle: "short" });
   const stamp = (start) => day(new Date(start)) + (range === "month" ? "" : `, ${hour(start)}`);
   const rows = top.map(([name, counts]) => {
-    const data = counts.map((count, at) => ({ title: `${stamp(starts[at])}: ${counted(count, "use")}`, parts: [count] }));
+    const data = counts.map((count, at) => ({
+      title: `${stamp(starts[at])}: ${counted(count, "use")}`,
+      parts: [count],
+    }));
     const label = `${name} over time, with at most ${counted(Math.max(...counts), "use")} in one span`;
-    return [h("a", { href: link("activity", { q: name }), title: name }, name), columns(label, data), h("span.figure", number(sum(counts)))];
+    return [
+      h("a", { href: link("activity", { q: name }), title: name }, name),
+      columns(label, data),
+      h("span.figure", number(sum(counts))),
+    ];
   });
   const foot = [h("small.muted", others > 0 && `And ${number(others)} more`), axis(stamp(starts[0]), "now")];
   return panel(heading, null, h("div.series", rows, foot));

@@ -8,7 +8,12 @@ import { requestList } from "./requests.js";
 export const title = "Approvals";
 export const purpose = "What agents are waiting to do.";
 
-const KEYS = [["J", "K", "next, previous"], ["1", "9", "scope"], ["A", null, "allow"], ["D", null, "deny"]];
+const KEYS = [
+  ["J", "K", "next, previous"],
+  ["1", "9", "scope"],
+  ["A", null, "allow"],
+  ["D", null, "deny"],
+];
 
 export async function show({ root, actions, signal }) {
   const list = h("div.asks");
@@ -16,7 +21,8 @@ export async function show({ root, actions, signal }) {
     h("span", h("kbd", key), key === "1" && "–", other && h("kbd", other), what),
   );
   const keys = h("p.keys", { hidden: true }, hints);
-  const advice = "Questions appear here as they come. To bring an agent's own prompts here too, install its hook:";
+  const advice =
+    "Questions appear here as they come. To bring an agent's own prompts here too, install its hook:";
   const nothing = empty("approvals", "Nothing is waiting", advice, "fb hook install claude");
   nothing.hidden = true;
   fill(root, requestList(signal), list, nothing, keys);
@@ -28,7 +34,11 @@ export async function show({ root, actions, signal }) {
     nothing.hidden = queue.approvals.length + queue.requests.length > 0;
     keys.hidden = !queue.approvals.length;
     for (const card of list.children) if (before.get(card) !== card.offsetTop) card.hold();
-    if (document.activeElement.matches("body, main")) list.firstChild?.focus({ preventScroll: true });
+    const hasChanged = before.size !== list.children.length || !before.has(list.lastChild);
+    if (hasChanged && list.firstChild && document.activeElement.matches("body, main")) {
+      list.firstChild.hold();
+      list.firstChild.focus(); // Into sight too: keys answer only what can be read.
+    }
   };
   onQueue(draw, signal);
   addEventListener("keydown", (event) => onKey(event, list), { signal });
@@ -47,7 +57,8 @@ function onKey(event, list) {
 function offerNotifications(actions) {
   const state = globalThis.Notification?.permission;
   const ask = async () => {
-    if ((await Notification.requestPermission()) === "denied") toast("The browser blocks notifications from here.");
+    if ((await Notification.requestPermission()) === "denied")
+      toast("The browser blocks notifications from here.");
     offerNotifications(actions);
   };
   const standing = { granted: "Notifications are on", denied: "Notifications are blocked" }[state];

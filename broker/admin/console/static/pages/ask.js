@@ -3,19 +3,34 @@
 import { post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { asker, capital, counted, listed, otherFields, place } from "../format.js";
-import { attempt, badge, block, chips, facts, field, input, prose, segments, toast, when } from "../widgets.js";
+import {
+  attempt,
+  badge,
+  block,
+  chips,
+  facts,
+  field,
+  input,
+  prose,
+  segments,
+  toast,
+  when,
+} from "../widgets.js";
 import { partList } from "./decision.js";
 
 const HOLD_MS = 500;
 const LONG = 600;
-const KNOWN = "id asked program thread cwd waiting decision action rule reason parts tiers code_for".split(" ");
+const KNOWN = "id asked program thread cwd waiting decision action rule reason parts tiers code_for".split(
+  " ",
+);
 
 export function askCard(ask) {
   const tiers = listed(ask.tiers);
   const scopes = [{ label: "once" }, ...tiers].map((tier, at) => scopeChoice(ask, tier, at));
   const lasting = { hour: "For an hour", ...(ask.thread && { thread: "For this thread" }), always: "Always" };
   const duration = segments("How long", lasting, "hour");
-  const code = ask.code_for && input({ inputmode: "numeric", pattern: "[0-9]{6}", maxlength: 6, required: true });
+  const code =
+    ask.code_for && input({ inputmode: "numeric", pattern: "[0-9]{6}", maxlength: 6, required: true });
   const state = h("span.state");
   const allow = h("button.primary");
   const deny = h("button.plain", { type: "button", onclick: () => answer(false) }, "Deny");
@@ -27,8 +42,14 @@ export function askCard(ask) {
     const tier = allowed && chosenTier();
     const scope = tier && { tier: tier.label, duration: duration.querySelector(":checked").value };
     attempt(card, async () => {
-      await post("/approvals/answer", { id: ask.id, allow: allowed, ...scope, ...(code && { code: code.value }) });
-      toast(allowed ? "Allowed." : "Denied.");
+      await post("/approvals/answer", {
+        id: ask.id,
+        allow: allowed,
+        ...scope,
+        ...(code && { code: code.value }),
+      });
+      const retry = ask.waiting ? "" : " It goes through when the agent tries again.";
+      toast(allowed ? `Allowed.${retry}` : "Denied.");
     });
   }
   function showChoice() {
@@ -52,10 +73,11 @@ export function askCard(ask) {
 
   return Object.assign(card, {
     update({ waiting }) {
+      ask.waiting = waiting;
       const label = waiting > 1 ? `${counted(waiting, "identical call")} waiting` : "waiting";
-      fill(state, when(ask.asked), waiting ? badge(label, "ask") : badge("counts for its retry"));
+      fill(state, when(ask.asked), waiting ? badge(label, "ask") : badge("stopped waiting"));
     },
-    /** It has just appeared or moved: a key or click meant for another question must not answer it. */
+    /** It has just appeared, moved or been given the focus: a key or click meant for another question must not answer it. */
     hold() {
       heldUntil = performance.now() + HOLD_MS;
       const mark = () => (allow.ariaDisabled = deny.ariaDisabled = performance.now() < heldUntil);
@@ -79,11 +101,17 @@ function explanation(ask) {
   const questions = parts.length > 1 ? parts.filter((part) => part.decision === "ask") : [];
   return [
     block(ask.action),
-    ask.action.length > LONG && h("p.notice.ask", `It is ${counted(ask.action.length, "character")} long. Read to its end.`),
+    ask.action.length > LONG &&
+      h("p.notice.ask", `It is ${counted(ask.action.length, "character")} long. Read to its end.`),
     questions.length > 0 && partList(questions),
     facts([
       ["Why", !questions.length && prose(capital(ask.reason))],
-      ["Rule", ask.rule === "default" ? "None matches, so the default holds" : h("code", ask.rule)],
+      [
+        "Rule",
+        ask.rule === "default"
+          ? "None matches, so the default holds"
+          : !questions.length && h("code", ask.rule),
+      ],
       ["Folder", ask.thread && place(ask.cwd)],
       ["Code for", ask.code_for],
       ...otherFields(ask, KNOWN),

@@ -19,7 +19,10 @@ export function deskPanels(name) {
   const drawBoard = region(board, (cards) => about.columns.map((one) => columnOf(one, cards, change)));
   const drawNotes = region(notes, (all) =>
     all.length
-      ? h("ul.notes", all.toReversed().map((note) => noteOf(note, change)))
+      ? h(
+          "ul.notes",
+          all.toReversed().map((note) => noteOf(note, change)),
+        )
       : h("p.blank", prose("No notes yet. The agent leaves them with `fb note add TEXT`.")),
   );
   async function refresh() {
@@ -27,7 +30,8 @@ export function deskPanels(name) {
     drawBoard(desk.cards);
     drawNotes(desk.notes);
   }
-  const addCard = () => write("Add a card", "", 2, (text) => change("add-card", { column: about.columns[0] }, text));
+  const addCard = () =>
+    write("Add a card", "", 2, (text) => change("add-card", { column: about.columns[0] }, text));
   const addNote = () => write("Add a note", "", 8, (text) => change("add-note", {}, text));
   const nodes = [
     panel("Board", button([icon("plus"), "Add card"], addCard, "quiet"), board),
@@ -38,7 +42,11 @@ export function deskPanels(name) {
 
 function write(title, text, rows, save) {
   const area = Object.assign(h("textarea", { rows, required: true }), { value: text });
-  formDialog(title, { submit: "Save", action: () => save(area.value) }, field("Text", area, "The agent can read this."));
+  formDialog(
+    title,
+    { submit: "Save", action: () => save(area.value) },
+    field("Text", area, "The agent can read this."),
+  );
 }
 
 function columnOf(column, cards, change) {
@@ -61,7 +69,10 @@ function columnOf(column, cards, change) {
     "div.column",
     { "data-column": column, ...handlers },
     h("h3", heading(column), h("span.muted", own.length)),
-    h("ul", own.map((card) => cardOf(card, change))),
+    h(
+      "ul",
+      own.map((card) => cardOf(card, change)),
+    ),
     isFirstOfEmpty && h("p.muted", prose("The agent adds cards with `fb board add TEXT`.")),
   );
   return node;
@@ -78,7 +89,10 @@ function cardOf(card, change) {
     };
     return column && iconButton(side, `Move to ${heading(column)}`, move, `${side} ${number}`);
   };
-  const remove = () => confirm("Remove this card?", "It cannot be brought back.", "Remove", () => change("remove-card", { number }));
+  const remove = () =>
+    confirm("Remove this card?", "It cannot be brought back.", "Remove", () =>
+      change("remove-card", { number }),
+    );
   const ondragstart = (event) => event.dataTransfer.setData(CARD, number);
   const tools = [mover("left", -1), mover("right", 1), iconButton("close", "Remove card", remove)];
   return h(
@@ -92,8 +106,14 @@ function cardOf(card, change) {
 function noteOf(note, change) {
   const number = note.id;
   const edit = () => write("Edit the note", note.text, 8, (text) => change("edit-note", { number }, text));
-  const remove = () => confirm("Remove this note?", "It cannot be brought back.", "Remove", () => change("remove-note", { number }));
-  const tools = [iconButton("edit", "Edit note", edit, `edit ${number}`), iconButton("close", "Remove note", remove)];
+  const remove = () =>
+    confirm("Remove this note?", "It cannot be brought back.", "Remove", () =>
+      change("remove-note", { number }),
+    );
+  const tools = [
+    iconButton("edit", "Edit note", edit, `edit ${number}`),
+    iconButton("close", "Remove note", remove),
+  ];
   return h(
     "li",
     h("div.byline", h("small.muted", `#${number} · ${author(note)} · `, when(note.changed)), tools),

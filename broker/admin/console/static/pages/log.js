@@ -8,6 +8,7 @@ import { badge, button, dialog, facts, input, prose, segments, table } from "../
 const PAGE = 50;
 const MIN_SEARCH = 3;
 const MAX_SUMMARY = 300;
+const PHRASES = { request: "ask for a secret", thread: "thread start", lease: "lend", tunnel: "connect to" };
 const KINDS = {
   all: ["All", []],
   traffic: ["Traffic", ["request", "tunnel", "aws call"]],
@@ -17,10 +18,19 @@ const KINDS = {
 };
 
 export function logPanel(text) {
-  const search = input({ type: "search", value: text, maxlength: 200, placeholder: "Search for a secret, host or command", "aria-label": "Search the log", oninput });
+  const search = input({
+    type: "search",
+    value: text,
+    maxlength: 200,
+    placeholder: "Secret, host or command",
+    "aria-label": "Search the log",
+    oninput,
+  });
   const [list, pager, mode] = [h("div"), h("div.pager"), h("span.standing")];
   const drawList = region(list, (records, advice) =>
-    records.length ? table("log", ["Time", "Who", "What", "Secret", "Outcome"], records.map(row)) : h("p.blank", prose(advice)),
+    records.length
+      ? table("log", ["Time", "Who", "What", "Secret", "Outcome"], records.map(row))
+      : h("p.blank", prose(advice)),
   );
   const drawPager = region(pager, (hasNewer, older) => [
     hasNewer && button("Newer", () => turn(earlier.slice(0, -1)), "plain", { "data-key": "newer" }),
@@ -34,7 +44,8 @@ export function logPanel(text) {
   async function load() {
     const mine = ++latest;
     const containing = search.value.trim();
-    if (containing && [...containing].length < MIN_SEARCH) return drawList([], `Type at least ${MIN_SEARCH} characters.`);
+    if (containing && [...containing].length < MIN_SEARCH)
+      return drawList([], `Type at least ${MIN_SEARCH} characters.`);
     const found = await get("/activity", { limit: PAGE + 1, containing, event, before: earlier.at(-1) });
     if (mine !== latest) return;
     const records = found.toReversed().slice(0, PAGE);
@@ -60,12 +71,17 @@ export function logPanel(text) {
 }
 
 function what(record) {
-  if (record.method) return plain([record.method, " ", record.host, record.path].join(""));
+  if (record.method) return `${record.method} ${record.host}${record.path}`;
   const asked = record.request;
   if (asked?.capability === "shell") return plain(asked.subject);
   const words = asked
     ? [asked.method || asked.capability, plain(asked.subject) + plain(asked.path).replace(/^(?=[^/])/, " ")]
-    : [record.action ?? record.event, record.operation, record.command, record.host ?? record.setting ?? record.slot];
+    : [
+        record.action ?? PHRASES[record.event] ?? record.event,
+        record.operation,
+        record.command,
+        record.host ?? record.setting ?? record.slot,
+      ];
   return words.map(plain).filter(Boolean).join(" ");
 }
 
@@ -73,9 +89,13 @@ function outcome(record) {
   const answer = plain(record.answer);
   if (record.decision === "deny" || answer.startsWith("deny")) return badge("denied", "deny");
   if (record.error || record.damaged) return badge(record.damaged ? "damaged" : "failed", "deny");
-  if (record.decision === "ask") return record.ran || answer.startsWith("allow") ? badge("approved", "allow") : badge("asked", "ask");
+  if (record.decision === "ask")
+    return record.ran || answer.startsWith("allow") ? badge("approved", "allow") : badge("asked", "ask");
   const status = record.status ?? ("exit" in record ? `exit ${record.exit}` : null);
-  return [status && badge(plain(status), record.status >= 400 ? "ask" : "plain"), record.scrubbed && badge("scrubbed", "ask")];
+  return [
+    status && badge(plain(status), record.status >= 400 ? "ask" : "plain"),
+    record.scrubbed && badge("scrubbed", "ask"),
+  ];
 }
 
 function row(record) {
@@ -85,8 +105,15 @@ function row(record) {
   return h(
     "tr",
     h("td.muted", day(at) === day(new Date()) ? clock : `${day(at)} ${clock}`),
-    h("td", plain(record.program ?? record.event), record.thread && h("span.muted", ` · ${plain(record.thread)}`)),
-    h("td", button(summary, () => showRecord(record), "name", { "data-key": record.seq })),
+    h(
+      "td",
+      plain(record.program ?? (record.event === "request" ? "agent" : record.event)),
+      record.thread && h("span.muted", ` · ${plain(record.thread)}`),
+    ),
+    h(
+      "td",
+      button(summary, () => showRecord(record), "name", { "data-key": record.seq }),
+    ),
     h("td.muted", plain(listed(record.secrets))),
     h("td", outcome(record)),
   );
@@ -94,5 +121,11 @@ function row(record) {
 
 function showRecord(record) {
   const fields = otherFields({ ...record, ...record.request }, ["seq", "at", "request"]);
-  dialog(`Record ${record.seq}`, facts([["Time", moment(record.at / 1000)], ...fields.map(([name, text]) => [name, h("code.written", text)])]));
+  dialog(
+    `Record ${record.seq}`,
+    facts([
+      ["Time", moment(record.at / 1000)],
+      ...fields.map(([name, text]) => [name, h("code.written", text)]),
+    ]),
+  );
 }

@@ -22,7 +22,9 @@ const SWITCHES = {
 export async function show({ root, every }) {
   const [switches, versions] = [h("div.switches"), h("div")];
   const drawSwitches = region(switches, (states) =>
-    [...new Set([...Object.keys(SWITCHES), ...Object.keys(states)])].map((name) => switchRow(name, states, refresh)),
+    [...new Set([...Object.keys(SWITCHES), ...Object.keys(states)])].map((name) =>
+      switchRow(name, states, refresh),
+    ),
   );
   const rules = rulesPanel(refresh);
   const trial = trialPanel();
@@ -50,8 +52,19 @@ function switchRow(name, states, changed) {
     event.preventDefault(); // It moves when the broker has stored the change.
     attempt(box, () => post("/policy/switch", { name, on: !states[name] }).then(sayChange).then(changed));
   }
-  const box = h("input", { type: "checkbox", role: "switch", checked: states[name], disabled: isLocked, "data-key": name, onclick });
-  const words = h("span", h("b", label), h("small.muted", isLocked ? `Unlocks with ${SWITCHES[parent][0]}.` : hint));
+  const box = h("input", {
+    type: "checkbox",
+    role: "switch",
+    checked: states[name],
+    disabled: isLocked,
+    "data-key": name,
+    onclick,
+  });
+  const words = h(
+    "span",
+    h("b", label),
+    h("small.muted", isLocked ? `Unlocks with ${SWITCHES[parent][0]}.` : hint),
+  );
   return h(parent ? "label.switch.nested" : "label.switch", words, box);
 }
 
@@ -65,9 +78,15 @@ function trialPanel() {
 
   async function run() {
     const turn = ++latest;
-    const trial = { capability: capability.value, text: text.value, cwd: folder.value.replace(/^~(?=\/|$)/, () => about.home) };
+    const trial = {
+      capability: capability.value,
+      text: text.value,
+      cwd: folder.value.replace(/^~(?=\/|$)/, () => about.home),
+    };
     const shown = text.value.trim()
-      ? await post("/policy/check", trial).then(verdict, (error) => h("p.notice.deny", sentence(error.message)))
+      ? await post("/policy/check", trial).then(verdict, (error) =>
+          h("p.notice.deny", sentence(error.message)),
+        )
       : h("p.muted", "See what fb would decide outside a thread, and by which rule. Nothing runs.");
     if (turn === latest) fill(result, shown);
   }
@@ -75,7 +94,10 @@ function trialPanel() {
     clearTimeout(timer);
     timer = setTimeout(run, 200);
   }
-  const fields = [field("Command", text), h("div.pair", field("In folder", folder), field("Kind", capability))];
+  const fields = [
+    field("Command", text),
+    h("div.pair", field("In folder", folder), field("Kind", capability)),
+  ];
   return { node: panel("Try a command", null, h("div.padded.stack", { oninput }, fields, result)), run };
 }
 

@@ -20,7 +20,8 @@ export async function show({ root, actions }) {
     fill(actions, h("span.standing", { role: "status" }, "Replaying the history…"));
     try {
       const found = await get("/report");
-      if (!root.firstChild || JSON.stringify(found) !== JSON.stringify(lastReport)) fill(root, report(found, refresh));
+      if (!root.firstChild || JSON.stringify(found) !== JSON.stringify(lastReport))
+        fill(root, report(found, refresh));
       lastReport = found;
     } finally {
       fill(actions);
@@ -41,17 +42,27 @@ function report(found, changed) {
   const stats = [
     ["Prompts", number(totals.count)],
     ["Approved", percent(totals)],
-    ["Covered by today's rules", number(totals.covered_today)],
+    ["Covered by rules", number(totals.covered_today)],
     ["Proposals would save", number(found.replay.prompts_saved)],
   ];
   const proposed = found.candidates.map((name) => found.families.find((family) => family.name === name));
   const proposals = proposed.length
-    ? h("ul.proposals", proposed.map((family) => proposal(family, changed)))
+    ? h(
+        "ul.proposals",
+        proposed.map((family) => proposal(family, changed)),
+      )
     : h("p.blank", "No family is frequent, consistently approved and low in risk yet.");
   return [
-    h("dl.stats", stats.map(([name, figure]) => h("div", h("dt", name), h("dd", figure)))),
+    h(
+      "dl.stats",
+      stats.map(([name, figure]) => h("div", h("dt", name), h("dd", figure))),
+    ),
     totals.unreadable > 0 && h("p.notice.ask", `${counted(totals.unreadable, "record")} could not be read.`),
-    h("div.report", h("div.page", daysPanel(found.days), familiesPanel(found.families)), panel("Proposals", null, proposals)),
+    h(
+      "div.report",
+      h("div.page", daysPanel(found.days), familiesPanel(found.families)),
+      panel("Proposals", null, proposals),
+    ),
   ];
 }
 
@@ -63,12 +74,27 @@ function daysPanel(days) {
     const time = last - (length - 1 - at) * DAY_MS;
     const { count = 0, approved = 0 } = byTime.get(time) ?? {};
     const name = day(new Date(time), "UTC");
-    return { name, count, title: `${name}: ${counted(count, "prompt")}, ${number(approved)} approved`, parts: [approved, count - approved] };
+    return {
+      name,
+      count,
+      title: `${name}: ${counted(count, "prompt")}, ${number(approved)} approved`,
+      parts: [approved, count - approved],
+    };
   });
   const most = Math.max(...data.map((one) => one.count));
-  const chart = columns(data.filter((one) => one.count).map((one) => one.title).join("; "), data);
+  const chart = columns(
+    data
+      .filter((one) => one.count)
+      .map((one) => one.title)
+      .join("; "),
+    data,
+  );
   const labels = axis(data[0].name, data[length >> 1].name, data.at(-1).name);
-  return panel("Prompts per day", legend("Approved", "Not run"), h("div.padded.days", h("small.muted", number(most)), chart, labels));
+  return panel(
+    "Prompts per day",
+    legend("Approved", "Not run"),
+    h("div.padded.days", h("small.muted", number(most)), chart, labels),
+  );
 }
 
 function familiesPanel(families) {
@@ -84,7 +110,8 @@ function familiesPanel(families) {
     fill(chart, families.map(row));
     more.remove();
   };
-  const more = families.length > FIRST_FAMILIES && button(`Show all ${number(families.length)}`, showAll, "quiet");
+  const more =
+    families.length > FIRST_FAMILIES && button(`Show all ${number(families.length)}`, showAll, "quiet");
   return panel("Families", more, chart);
 }
 
@@ -96,7 +123,7 @@ function replayed({ prompts_saved: saved, not_run_let_through: notRun, refusals_
 function proposalDetails(family) {
   const { text, caution, warnings, notes, replay } = family.proposal;
   return [
-    block(text.trimEnd().split("\n").slice(1).map((line) => line.replace(/^ {2}/, "")).join("\n")),
+    block(text.trimEnd().split("\n").slice(1).join("\n")),
     facts([
       ["Evidence", `${counted(family.count, "prompt")}, ${percent(family)} approved.`],
       ["Replay", !family.covered && replayed(replay)],
@@ -114,18 +141,48 @@ function proposal(family, changed) {
       sayChange(await post("/policy/adopt-project", { path: family.name, text: family.proposal.text }));
       await changed();
     };
-    formDialog(`Adopt the rule for ${family.name}?`, { submit: "Adopt for all projects", action }, proposalDetails(family));
+    formDialog(
+      `Adopt the rule for ${family.name}?`,
+      { submit: "Adopt for all projects", action },
+      proposalDetails(family),
+    );
   };
-  const tools = [button("Prompts", () => showEvidence(family), "quiet"), family.covered ? badge("covered", "allow") : button("Adopt…", adopt)];
-  return h("li.stack", h("div.byline", h("h3", family.name), h("div.actions", tools)), !family.covered && proposalDetails(family));
+  const tools = [
+    button("Prompts", () => showEvidence(family), "quiet"),
+    family.covered ? badge("covered", "allow") : button("Adopt…", adopt),
+  ];
+  return h(
+    "li.stack",
+    h("div.byline", h("h3", family.name), h("div.actions", tools)),
+    !family.covered && proposalDetails(family),
+  );
 }
 
 async function showEvidence({ name, held_back: heldBack }) {
   const list = h("div", h("p.muted", "Finding its prompts…"));
-  dialog(name, h("div.stack", heldBack && h("p.notice.ask", prose(sentence(`no rule is proposed, because ${heldBack.because}`))), list), "wide");
-  const { prompts, count } = await get("/report/family", { name, limit: EVIDENCE });
-  const rows = prompts.toReversed().map(({ at, outcome, action }) =>
-    h("tr", h("td.muted", moment(at / 1000)), h("td", h("code", action)), h("td", badge(capital(outcome), { approved: "allow", denied: "deny" }[outcome]))),
+  dialog(
+    name,
+    h(
+      "div.stack",
+      heldBack && h("p.notice.ask", prose(sentence(`no rule is proposed, because ${heldBack.because}`))),
+      list,
+    ),
+    "wide",
   );
-  fill(list, table("evidence", ["When", "Action", "Outcome"], rows), count > rows.length && h("p.blank", `And ${number(count - rows.length)} earlier.`));
+  const { prompts, count } = await get("/report/family", { name, limit: EVIDENCE });
+  const rows = prompts
+    .toReversed()
+    .map(({ at, outcome, action }) =>
+      h(
+        "tr",
+        h("td.muted", moment(at / 1000)),
+        h("td", h("code", action)),
+        h("td", badge(capital(outcome), { approved: "allow", denied: "deny" }[outcome])),
+      ),
+    );
+  fill(
+    list,
+    table("evidence", ["When", "Action", "Outcome"], rows),
+    count > rows.length && h("p.blank", `And ${number(count - rows.length)} earlier.`),
+  );
 }

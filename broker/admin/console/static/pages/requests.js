@@ -24,7 +24,11 @@ function requestRow(request, changed) {
     "div.request",
     icon("secrets"),
     h("div", h("p", `${asker(request)} asks for `, h("b", request.name)), h("p.muted", request.why)),
-    h("div.actions", button("Refuse", () => answer(false)), button("Fulfil…", () => fulfil(request, answer), "primary")),
+    h(
+      "div.actions",
+      button("Refuse", () => answer(false)),
+      button("Fulfil…", () => fulfil(request, answer), "primary"),
+    ),
   );
   return Object.assign(row, { update: (latest) => (request = latest) });
 }
@@ -32,13 +36,17 @@ function requestRow(request, changed) {
 function fulfil(request, answer) {
   const reason = h("p.muted", `${asker(request)} says: ${request.why}`);
   if (request.exists) {
-    const effect = h("p", `${request.name} is in the vault already. The agent can then use it within its binding.`);
+    const effect = h(
+      "p",
+      `${request.name} is in the vault already. The agent can then use it within its binding.`,
+    );
     formDialog(`Lend ${request.name}?`, { submit: "Lend it", action: () => answer(true) }, reason, effect);
     return;
   }
   const { fields, store } = secretFields({ name: request.name, hosts: request.goes_to });
   const areAgents = request.hosts.length > 0 && String(request.goes_to) === String(request.hosts);
-  const caution = areAgents && h("p.notice.ask", "The agent named these hosts. The value will be sent to them.");
+  const caution =
+    areAgents && h("p.notice.ask", "The agent named these hosts. The value will be sent to them.");
   const action = () => store().then(() => answer(true));
   formDialog(`Provide ${request.name}`, { submit: "Store and lend", action }, reason, fields, caution);
 }

@@ -26,11 +26,16 @@ export function secretFields({ name: fixedName, hosts: suggested = [], taken = [
   const fields = [
     !fixedName && h("div.pair", field("Name", name), field("Kind", kind)),
     valueRow,
-    h("div.pair", field("Hosts", hosts, "Where it may be sent. A well-known name brings its own."), field("Header", header)),
+    h(
+      "div.pair",
+      field("Hosts it may go to", hosts, "A well-known name brings its own."),
+      field("Header", header),
+    ),
   ];
   async function store() {
     const wanted = name.value.trim();
-    if (taken.includes(wanted)) throw new Error(`there is a secret ${wanted} already; open it to replace its value`);
+    if (taken.includes(wanted))
+      throw new Error(`there is a secret ${wanted} already; open it to replace its value`);
     const binding = { hosts: words(hosts).length ? words(hosts) : null, header: header.value.trim() || null };
     return post("/secrets/set", { name: wanted, kind: kind.value, binding, value: base64(value.value) });
   }
@@ -39,12 +44,17 @@ export function secretFields({ name: fixedName, hosts: suggested = [], taken = [
 
 export function addSecret(taken, changed) {
   const { fields, store } = secretFields({ taken });
-  formDialog("Add a secret", { submit: "Store", action: () => store().then((secret) => stored(secret, changed)) }, fields);
+  formDialog(
+    "Add a secret",
+    { submit: "Store", action: () => store().then((secret) => stored(secret, changed)) },
+    fields,
+  );
 }
 
 export function replaceValue({ name }, changed) {
   const [value, valueRow] = valueField();
-  const action = async () => stored(await post("/secrets/set", { name, value: base64(value.value) }), changed);
+  const action = async () =>
+    stored(await post("/secrets/set", { name, value: base64(value.value) }), changed);
   const effect = h("p.muted", "Running commands use the new value at once. The binding stays.");
   formDialog(`Replace ${name}`, { submit: "Replace", action }, effect, valueRow);
 }

@@ -17,35 +17,57 @@ const KNOWN = ["name", "kind", "version", "created", "hosts", "pins", "used_by",
 export async function show({ root, actions, signal, every }) {
   let secrets = [];
   let uses = {};
-  const filter = input({ type: "search", placeholder: "Filter", "aria-label": "Filter secrets", hidden: true, oninput: draw });
+  const filter = input({
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter secrets",
+    hidden: true,
+    oninput: draw,
+  });
   const list = h("div");
   const drawList = region(list, (rows, total) => (total ? secretTable(rows, refresh) : nothing()));
   const keys = keysPanel();
 
   function draw() {
     const wanted = filter.value.toLowerCase();
-    const found = secrets.filter((one) => plain([one.name, one.kind, one.hosts]).toLowerCase().includes(wanted));
+    const found = secrets.filter((one) =>
+      plain([one.name, one.kind, one.hosts]).toLowerCase().includes(wanted),
+    );
     filter.hidden = secrets.length < FILTER_FROM && !wanted;
-    drawList(found.map((secret) => [secret, lastUse(uses, secret.name)]), secrets.length);
+    drawList(
+      found.map((secret) => [secret, lastUse(uses, secret.name)]),
+      secrets.length,
+    );
   }
   async function refresh() {
     [secrets, uses] = await Promise.all([get("/secrets"), get("/activity/last-use"), keys.refresh()]);
     draw();
   }
 
-  const add = () => addSecret(secrets.map((one) => one.name), refresh);
+  const add = () =>
+    addSecret(
+      secrets.map((one) => one.name),
+      refresh,
+    );
   fill(actions, filter, button([icon("plus"), "Add secret"], add, "primary"));
   fill(root, requestList(signal, refresh), list, keys.node);
   await every(5, refresh);
 }
 
 const nothing = () =>
-  empty("secrets", "No secrets yet", "Add one here, or bring in a project's `.env` file:", "fb secret import .env");
+  empty(
+    "secrets",
+    "No secrets yet",
+    "Add one here, or bring in a project's `.env` file:",
+    "fb secret import .env",
+  );
 
 function lastUse({ secrets, waiting }, name) {
   if (Object.hasOwn(secrets, name)) return ago(secrets[name] / 1000);
   return waiting ? "counting…" : "never";
 }
+
+const firstFew = (names) => names.slice(0, 2).join(", ") + (names.length > 2 ? ` +${names.length - 2}` : "");
 
 function destinations(secret) {
   if (secret.problem) return secret.problem;
@@ -58,10 +80,13 @@ function secretTable(found, changed) {
   const rows = found.slice(0, MAX_ROWS).map(([secret, used]) =>
     h(
       "tr",
-      h("td", button(secret.name, () => showSecret(secret, used, changed), "name", { "data-key": secret.name })),
+      h(
+        "td",
+        button(secret.name, () => showSecret(secret, used, changed), "name", { "data-key": secret.name }),
+      ),
       h("td", secret.problem ? badge("damaged", "deny") : badge(secret.kind)),
       h("td", destinations(secret)),
-      h("td.muted", listed(secret.used_by).join(", ")),
+      h("td.muted", firstFew(listed(secret.used_by))),
       h("td.muted", { "data-label": "Age" }, secret.created ? span(secret.created) : ""),
       h("td.muted", { "data-label": "Last use" }, used),
     ),
@@ -89,26 +114,52 @@ async function showSecret(secret, used, changed) {
     confirm(`Remove ${name}?`, effect, "Remove", change("/secrets/remove", {}, `Removed ${name}.`));
   };
   const rollBack = (version) => {
-    const action = change("/secrets/rollback", { version }, `${name} has the value of version ${version} again.`);
-    confirm(`Go back to version ${version}?`, "That value becomes the newest version, under today's binding.", "Roll back", action);
+    const action = change(
+      "/secrets/rollback",
+      { version },
+      `${name} has the value of version ${version} again.`,
+    );
+    confirm(
+      `Go back to version ${version}?`,
+      "That value becomes the newest version, under today's binding.",
+      "Roll back",
+      action,
+    );
   };
-  const history = versions.toReversed().map(({ version, created, current }) =>
-    h(
-      "li",
-      h("b", `Version ${version}`),
-      h("span.muted", moment(created)),
-      current ? badge("current", "allow") : button("Roll back", () => rollBack(version), "quiet"),
-    ),
+  const history = versions
+    .toReversed()
+    .map(({ version, created, current }) =>
+      h(
+        "li",
+        h("b", `Version ${version}`),
+        h("span.muted", moment(created)),
+        current ? badge("current", "allow") : button("Roll back", () => rollBack(version), "quiet"),
+      ),
+    );
+  const activity = h(
+    "a",
+    { href: link("activity", { q: name }), onclick: () => shown.close() },
+    "See its activity",
   );
-  const activity = h("a", { href: link("activity", { q: name }), onclick: () => shown.close() }, "See its activity");
   const binding = facts([
     ["Kind", secret.kind],
     ["Goes to", destinations(secret)],
-    ["Programs", listed(secret.pins).map((pin) => pin.path).join(", ")],
+    [
+      "Programs",
+      listed(secret.pins)
+        .map((pin) => pin.path)
+        .join(", "),
+    ],
     ["Used by", listed(secret.used_by).join(", ")],
     ...otherFields(secret, KNOWN),
     ["Last use", [used, " · ", activity]],
   ]);
-  const buttons = [button("Remove…", remove), button("Replace value…", () => replaceValue(secret, done), "primary")];
-  const shown = dialog(name, h("div.stack", binding, h("h3", "History"), h("ul.rows", history), h("div.actions", buttons)));
+  const buttons = [
+    button("Remove…", remove),
+    button("Replace value…", () => replaceValue(secret, done), "primary"),
+  ];
+  const shown = dialog(
+    name,
+    h("div.stack", binding, h("h3", "History"), h("ul.rows", history), h("div.actions", buttons)),
+  );
 }

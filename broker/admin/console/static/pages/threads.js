@@ -9,8 +9,12 @@ export const purpose = "Each agent's workspace, behind its lock.";
 
 export async function show({ root, every, params }) {
   const [list, summary] = [h("nav.thread-list", { "aria-label": "Threads" }), h("div")];
-  const drawList = region(list, (threads, chosen) => threads.map((one) => threadLink(one, one.name === chosen)));
+  const drawList = region(list, (threads, chosen) =>
+    threads.map((one) => threadLink(one, one.name === chosen)),
+  );
   const drawSummary = region(summary, (thread, today) => summaryPanel(thread, today, refresh));
+  const advice = "A thread runs an agent with only the folders and secrets that you name. In a project, run:";
+  const nothing = empty("threads", "No threads yet", advice, "fb thread run claude");
   let name = params.get("name");
   let desk;
 
@@ -19,8 +23,7 @@ export async function show({ root, every, params }) {
     threads.sort((one, other) => other.running - one.running);
     const thread = threads.find((one) => one.name === name) ?? threads[0];
     if (!thread) {
-      const advice = "A thread runs an agent with only the folders and secrets that you name. In a project, run:";
-      if (desk !== null) fill(root, empty("threads", "No threads yet", advice, "fb thread run claude"));
+      if (!nothing.isConnected) fill(root, nothing);
       desk = null;
       return;
     }
@@ -28,7 +31,10 @@ export async function show({ root, every, params }) {
       desk = deskPanels((name = thread.name));
       fill(root, h("div.threads", list, h("div.page", summary, desk.nodes)));
     }
-    drawList(threads.map((one) => ({ ...one, state: state(one) })), name);
+    drawList(
+      threads.map((one) => ({ ...one, state: state(one) })),
+      name,
+    );
     drawSummary({ ...thread, state: state(thread) }, today);
     await desk.refresh();
   }
@@ -38,8 +44,18 @@ export async function show({ root, every, params }) {
 const state = (thread) => (thread.running ? `${thread.program}, for ${span(thread.since)}` : "stopped");
 
 function threadLink(thread, isChosen) {
-  const attributes = { href: link("threads", { name: thread.name }), "aria-current": isChosen && "true", "data-key": thread.name };
-  return h("a", attributes, h(thread.running ? "i.dot.on" : "i.dot"), h("b", thread.name), h("small.muted", thread.state));
+  const attributes = {
+    href: link("threads", { name: thread.name }),
+    "aria-current": isChosen && "true",
+    "data-key": thread.name,
+  };
+  return h(
+    "a",
+    attributes,
+    h(thread.running ? "i.dot.on" : "i.dot"),
+    h("b", thread.name),
+    h("small.muted", thread.state),
+  );
 }
 
 function summaryPanel(thread, today, changed) {
@@ -50,14 +66,29 @@ function summaryPanel(thread, today, changed) {
     await changed();
   };
   const stop = () =>
-    confirm(`Stop ${name}?`, "It loses its secrets and network at once, and its processes end.", "Stop", act("stop", `Stopped ${name}.`));
+    confirm(
+      `Stop ${name}?`,
+      "It loses its secrets and network at once, and its processes end.",
+      "Stop",
+      act("stop", `Stopped ${name}.`),
+    );
   const remove = () =>
-    confirm(`Remove ${name}?`, "Its private home, notes and board are deleted. Its folders stay.", "Remove", act("remove", `Removed ${name}.`));
-  const reload = button("Reload settings", act("reload", `${name} has today's settings.`), "plain", { "data-key": "reload" });
+    confirm(
+      `Remove ${name}?`,
+      "Its private home, notes and board are deleted. Its folders stay.",
+      "Remove",
+      act("remove", `Removed ${name}.`),
+    );
+  const reload = button("Reload settings", act("reload", `${name} has today's settings.`), "plain", {
+    "data-key": "reload",
+  });
   const some = (items) => listed(items).length > 0 && chips(items);
   const details = facts([
     ["State", running ? [badge("running", "allow"), ` ${thread.state}`] : badge("stopped")],
-    ["Settings", running && [`Version ${version} `, version !== today && badge(`today's is ${today}`, "ask")]],
+    [
+      "Settings",
+      running && [`Version ${version} `, version !== today && badge(`today's is ${today}`, "ask")],
+    ],
     ["Writes", some(thread.folders.map(place))],
     ["Reads", some(thread.reads.map(place))],
     ["Secrets", some(thread.lent ?? thread.secrets) || "None"],
@@ -68,6 +99,8 @@ function summaryPanel(thread, today, changed) {
     ["Trusts", thread.trust_all ? "All tools" : some(thread.trust_tools)],
   ]);
   details.classList.add("two");
-  const tools = running ? [reload, button("Stop…", stop, "plain", { "data-key": "stop" })] : button("Remove…", remove);
+  const tools = running
+    ? [reload, button("Stop…", stop, "plain", { "data-key": "stop" })]
+    : button("Remove…", remove);
   return panel(name, tools, h("div.padded", details));
 }
