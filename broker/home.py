@@ -19,6 +19,7 @@ class Home:
         self.threads = f"{root}/threads"
         self.vault = f"{root}/vault.db"
         self.audit = f"{root}/audit.db"
+        self.device_key = f"{root}/device.key"
         self.log = f"{root}/broker.log"
         self.locked_marker = f"{root}/locked"
         self.run = f"{root}/run"
@@ -33,6 +34,15 @@ class Home:
     def from_environment(cls) -> "Home":
         root = os.path.abspath(os.path.expanduser(os.environ.get("FB_HOME") or _platform_folder()))
         return cls(root, os.environ.get(THREAD_DOOR, ""))
+
+    @property
+    def has_vault(self) -> bool:
+        return os.path.exists(self.vault)
+
+    @property
+    def is_device(self) -> bool:
+        """Whether `fb login` made this home, so that its secrets and rules are a team broker's."""
+        return os.path.exists(self.device_key)
 
     def require_outside_thread(self) -> None:
         if self.in_thread:

@@ -33,7 +33,7 @@ def daemon_environment(home: Home) -> dict[str, str]:
 
 def require_vault(home: Home) -> None:
     home.require_outside_thread()
-    if not os.path.exists(home.vault):
+    if not home.has_vault:
         raise BrokerError(f"there is no vault in {home.root}; a person can run `fb init`")
 
 

@@ -14,10 +14,11 @@ from broker.hosts import Origin
 from broker.permissions.callers import Caller
 from broker.policy.actions import Action
 from broker.processes import watch_exit
-from broker.proxy.upstream import Destination
+from broker.proxy.upstream import TEAM, Destination
 from broker.scrub.scrubber import Mask
 
 MAX_LEASES = 10_000
+NO_PROCESS = 0  # for a device's lease, which ends when its passes do
 MAX_SUPERSEDED = 16
 LINGER_SECONDS = 30  # for what a process sent just before it exited
 _MAX_ROUTES = 1024
@@ -81,9 +82,14 @@ class Lease:
             stand_ins = {
                 value: shown for loan in earlier + loans for value, shown in loan.stand_ins().items()
             }
-            mask = Mask(stand_ins) if loans else None
+            is_relayed = any(loan.is_relayed for loan in loans)
+            mask = Mask(stand_ins) if loans and not is_relayed else None
             route = Route(
-                loans, mask, Destination(origin, bound=True), origin.authority.encode(), str(origin)
+                loans,
+                mask,
+                TEAM if is_relayed else Destination(origin, bound=True),
+                origin.authority.encode(),
+                str(origin),
             )
             self._routes[origin] = route
         return route
@@ -135,9 +141,10 @@ class Leases:
         return self._by_token.get(token)
 
     def add(self, lease: Lease) -> None:
-        if len(self._by_token) >= MAX_LEASES:
+        if len(self._stop_watching) >= MAX_LEASES:
             raise Refusal(f"{MAX_LEASES} leases are live, which is the limit; end some commands first")
-        self._stop_watching[lease] = watch_exit(lease.pid, lambda: self._process_exited(lease))
+        if lease.pid != NO_PROCESS:
+            self._stop_watching[lease] = watch_exit(lease.pid, lambda: self._process_exited(lease))
         self._by_token[lease.token] = lease
         if lease.thread_lease:
             lease.thread_lease.inner.add(lease)
@@ -175,7 +182,8 @@ class Leases:
         """From here on, no request gets a secret from it."""
         if not self._by_token.pop(lease.token, None):
             return
-        self._stop_watching.pop(lease)()
+        if stop_watching := self._stop_watching.pop(lease, None):
+            stop_watching()
         lease.has_ended = True
         lease.token = _new_token()  # The one that was given out must not be parked and come back.
         lease.forget_routes()

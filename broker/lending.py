@@ -53,15 +53,15 @@ async def permit(
     await gate.permit(caller, decisions, wait)
 
 
-async def lend(services: Services, pid: int, caller: Caller, wish: Wish, thread: Thread | None) -> Variables:
+async def lend(
+    services: Services, pid: int, caller: Caller, wish: Wish, thread: Thread | None, wait: float
+) -> Variables:
     """Lend the wish's secrets, which `permit` has passed."""
     enclosing = services.leases.find(child_environment.enclosing_token(wish.inherited))
     seen_as = dict(reversed(wish.variables))
     stored = map(services.catalog.get, wish.names)  # They may have changed during a wait.
     current = (secret.seen_as(seen_as.get(secret.name, secret.variable)) for secret in stored)
-    loans = {secret.name: kind_named(secret.kind)(secret, Lender(services, caller)) for secret in current}
-    for loan in loans.values():
-        loan.check_command(wish.command)
+    loans = await new_loans(services, list(current), caller, wish, wait)
     if thread:
         # The same loans, so that what the thread already captured or cached with them stays good.
         loans |= {name: loan for name, loan in thread.lease.loans.items() if name in loans}
@@ -81,6 +81,18 @@ async def lend(services: Services, pid: int, caller: Caller, wish: Wish, thread:
         services.leases.end([lease])
         raise
     return variables
+
+
+async def new_loans(
+    services: Services, chosen: Sequence[Secret], caller: Caller, wish: Wish, wait: float
+) -> dict[str, Loan]:
+    if services.link:
+        loans = await services.link.borrow(chosen, caller, wish.command, wish.inherited, wait)
+    else:
+        loans = [kind_named(secret.kind)(secret, Lender(services, caller)) for secret in chosen]
+    for loan in loans:
+        loan.check_command(wish.command)
+    return {loan.secret.name: loan for loan in loans}
 
 
 def _further_variables(loans: Mapping[str, Loan], wish: Wish) -> Variables:

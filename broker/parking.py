@@ -9,7 +9,7 @@ import orjson
 from broker.credentials.kinds import kind_named
 from broker.credentials.loan import Lender, Loan
 from broker.errors import BrokerError
-from broker.leases import Lease, Leases
+from broker.leases import NO_PROCESS, Lease, Leases
 from broker.permissions.callers import Caller
 from broker.processes import start_time
 
@@ -22,13 +22,14 @@ _CLOCK_SLACK_SECONDS = 2
 
 
 def describe_loans(lease: Lease) -> list[tuple[str, str, dict[str, str]]]:
-    return [(name, loan.kind, loan.placeholders) for name, loan in lease.loans.items()]
+    return [(name, loan.secret.kind, loan.placeholders) for name, loan in lease.loans.items()]
 
 
 def revive_loans(described: list[Any], lender: Lender) -> dict[str, Loan]:
     """The same placeholders, for the secrets as they are now."""
+    link = lender.services.link
     return {
-        name: kind_named(kind)(secret, lender, placeholders)
+        name: (link.loan_class if link else kind_named(kind))(secret, lender, placeholders)
         for name, kind, placeholders in described
         if (secret := lender.services.catalog.find(name)) and secret.kind == kind
     }
@@ -52,7 +53,7 @@ def park(leases: Leases) -> bytes:
                 "loans": describe_loans(lease),
             }
             for lease in leases
-            if lease.thread_lease or not lease.limits
+            if (lease.thread_lease or not lease.limits) and lease.pid != NO_PROCESS and not lease.has_ended
         ]
     )
 

@@ -40,6 +40,7 @@ class Bundles:
     def __init__(self, folder: str, extra: bytes) -> None:
         self._folder = Path(folder)
         self._extra = certificates_in(extra)
+        self.published: set[str] = set()
         self._build = lru_cache(maxsize=64)(self._write)
 
     def extending(self, roots: str | None) -> str:
@@ -67,4 +68,5 @@ class Bundles:
         if not path.exists():
             self._folder.mkdir(0o700, exist_ok=True)
             write_private(path, content, overwrite=True)
+        self.published.add(str(path))
         return str(path)

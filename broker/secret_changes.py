@@ -2,13 +2,17 @@
 
 import asyncio
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from broker.binding import Binding, Secret
+from broker.catalog import Catalog
 from broker.core import Broker
 from broker.credentials.kinds import first_binding, kind_named
 from broker.errors import BrokerError
+from broker.services import Services
+from vault.errors import Damaged
 from vault.records import Record
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,127}")
@@ -70,7 +74,7 @@ async def roll_back(broker: Broker, name: str, version: int | None) -> Secret:
 async def remove_secret(broker: Broker, name: str) -> None:
     async with broker.changing, broker.services().audit.change("secret rm", secrets=[name]):
         await asyncio.to_thread(broker.secrets.remove, name)
-        _tell_leases(broker, name, None)
+        _tell_leases(broker.services(), name, None)
 
 
 def _reset_binding(broker: Broker, secret: Secret) -> Binding:
@@ -82,12 +86,20 @@ def _reset_binding(broker: Broker, secret: Secret) -> Binding:
 
 def publish(broker: Broker, record: Record) -> Secret:
     secret = Secret.from_record(record)
-    _tell_leases(broker, secret.name, secret)
+    _tell_leases(broker.services(), secret.name, secret)
     return secret
 
 
-def _tell_leases(broker: Broker, name: str, secret: Secret | None) -> None:
-    services = broker.services()
+def follow(services: Services, stored: Mapping[str, Record | Damaged]) -> None:
+    """Take on what another broker changed. A secret that stayed the same keeps its sessions."""
+    now = Catalog(stored)
+    for name in {*services.catalog.names(), *stored}:
+        old, new = services.catalog.find(name), now.find(name)
+        if old != new or (old and new and old.binding.consents != new.binding.consents):
+            _tell_leases(services, name, new)
+
+
+def _tell_leases(services: Services, name: str, secret: Secret | None) -> None:
     services.catalog.put(name, secret)
     for lease in services.leases:
         lease.update(name, secret)

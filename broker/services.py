@@ -4,7 +4,7 @@ import hmac
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -35,6 +35,11 @@ from vault.secrets import Secrets
 from vault.slots import KEY_FILE
 from vault.store import Vault
 
+if TYPE_CHECKING:
+    from broker.team.link import Link
+
+LOCKED = "locked"  # not empty from `fb lock` to `fb unlock`
+MEMBERSHIP = "membership"  # on a device: its team broker and its credential
 AUTHORITY = "certificate-authority"
 AUDIT_KEY = "audit-key"
 CONFIG = "config"
@@ -61,6 +66,7 @@ class Loaded:
     thread_records: dict[str, Record]
     ticket_key: bytes
     parked_leases: bytes
+    membership: bytes
 
     @classmethod
     def read(cls, home: Home, vault: Vault) -> "Loaded":
@@ -78,6 +84,7 @@ class Loaded:
             # Derived from a key that lasts, so that a rotation leaves running threads their tickets.
             hmac.digest(documents.read(AUDIT_KEY), b"thread tickets", "sha256"),
             parked,
+            documents.read(MEMBERSHIP, default=b""),
         )
 
 
@@ -96,6 +103,8 @@ class Services:
         self.leases = Leases()
         self.secret_requests = SecretRequests()
         self.threads = Threads(self, loaded.thread_records, loaded.ticket_key)
+        self.ticket_key = loaded.ticket_key
+        self.link = self._link_to_team(loaded.membership) if home.is_device else None
         self._use(loaded.config)
         self.parked_leases: list[dict[str, Any]] = orjson.loads(loaded.parked_leases)
         parking.resume(self, None, self.bare_caller)
@@ -114,7 +123,16 @@ class Services:
         self.upstreams.close()  # Its connections were verified under the old settings.
         self._use(config)
 
+    def _link_to_team(self, membership: bytes) -> "Link":
+        from broker.team.link import Link
+
+        if not membership:
+            raise BrokerError("this machine has logged out of its broker; run `fb login URL`")
+        return Link(self, membership)
+
     def close(self) -> None:
+        if self.link:
+            self.link.close()
         self.leases.end(self.leases)
         self.gate.approvals.refuse_all()
         self.upstreams.close()
@@ -125,7 +143,7 @@ class Services:
         self.user_home: str = config.user_home or os.path.expanduser("~")
         self.gate.wait_seconds = config.approval_wait
         self.audit.max_records = config.audit_records
-        self.upstreams: Upstreams = Upstreams(config)
+        self.upstreams: Upstreams = Upstreams(config, self.link.membership.connect if self.link else None)
         self.bundles = Bundles(
             self.home.bundles, self.authority.certificate_pem + config.upstream_ca.encode()
         )

@@ -42,6 +42,7 @@ class Loan(ABC):
     """One secret, lent to one lease."""
 
     kind: ClassVar[str]
+    is_relayed: ClassVar[bool] = False  # A team broker holds the secret.
 
     def __init__(self, secret: Secret, lender: Lender, placeholders: dict[str, str] | None = None) -> None:
         self.secret = secret
@@ -89,8 +90,13 @@ class Loan(ABC):
     def git_settings(self) -> list[tuple[str, str]]:
         return []
 
+    @classmethod
+    def reaches(cls, binding: Binding, origin: Origin) -> bool:
+        """Whether HTTP requests to `origin` may carry a secret of this kind that has this binding."""
+        return binding.covers(origin)
+
     def covers(self, origin: Origin) -> bool:
-        return self.secret.binding.covers(origin)
+        return self.reaches(self.secret.binding, origin)
 
     @abstractmethod
     def stand_ins(self) -> dict[bytes, bytes]:

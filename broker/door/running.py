@@ -35,6 +35,8 @@ async def run(call: Call) -> list[bytes]:
         content = bytes.fromhex(file[1]) if file else b""
     services = call.broker.services()
     caller, thread = call.caller(who, cwd, "", interactive), call.thread() if call.thread else None
+    if services.link:
+        await services.link.require_contact()
     folders = thread.ticket.options.folders if thread else ()
     place = place_of_caller(services, cwd, folders)
     env_file = (
@@ -42,6 +44,8 @@ async def run(call: Call) -> list[bytes]:
     )
     chosen = _chosen(services, wish, place.project, env_file)
     injection = await plan_injection(chosen, command, found, services.threads.writable_folders)
+    if injection and services.link:
+        raise BrokerError("a team broker injects nothing: the value would have to come to this machine")
     injected = {secret.name for secret in injection.secrets} if injection else set()
     wish = wish._replace(
         names=list(dict.fromkeys(secret.name for secret in chosen if secret.name not in injected)),
@@ -53,7 +57,7 @@ async def run(call: Call) -> list[bytes]:
 
     if injection is None:
         await _permit(call, this)
-        changes = await lend(services, call.peer.pid, caller, wish, thread)
+        changes = await lend(services, call.peer.pid, caller, wish, thread, wait)
         shared = {name: thread.kit.share(value) for name, value in changes.items() if thread and value}
         return notices + [
             (name if value is None else f"{name}={value}").encode()
@@ -68,7 +72,11 @@ async def run(call: Call) -> list[bytes]:
         raise BrokerError("the secret or the program changed during the wait; run the command again")
     # None of the caller's proxy or trust settings: they would let it listen in.
     from_scratch = wish._replace(inherited={})
-    lent = await lend(services, call.peer.pid, caller, from_scratch, thread) if thread or wish.names else {}
+    lent = (
+        await lend(services, call.peer.pid, caller, from_scratch, thread, wait)
+        if thread or wish.names
+        else {}
+    )
     job = starting.Job(
         injection, command, caller, thread, settings | lent, wish.inherited, call.connection.descriptors
     )

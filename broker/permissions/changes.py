@@ -31,10 +31,14 @@ async def change_rules(broker: Broker, summary: str, edit: Callable[[str], str])
         settings = await asyncio.to_thread(checked, text)
         async with services.audit.change("policy change", version=current.version + 1):
             stored = await asyncio.to_thread(Rulebook.store, broker.documents, text, settings, summary)
-        services.gate.use(stored)
-        _enforce_on_running(services)
-    await services.gate.settle_decided()
+        await put_in_force(services, stored)
     return stored
+
+
+async def put_in_force(services: Services, rulebook: Rulebook) -> None:
+    services.gate.use(rulebook)
+    _enforce_on_running(services)
+    await services.gate.settle_decided()
 
 
 def _enforce_on_running(services: Services) -> None:
@@ -60,11 +64,12 @@ async def allow(broker: Broker, approval_id: str, tier_label: str | None, durati
     services = broker.services()
     gate = services.gate
     approval = gate.approvals.get(approval_id)
+    in_thread = "thread" in approval.caller.who
     tier = next((tier for tier in approval.tiers if tier.label == tier_label), None)
     if tier_label and tier is None:
         offered = ", ".join(tier.label for tier in approval.tiers) or "none, so it can only be allowed once"
         raise BrokerError(f"approval {approval_id} has no scope {tier_label!r}; its scopes are: {offered}")
-    if tier and duration == "thread" and not approval.caller.thread:
+    if tier and duration == "thread" and not in_thread:
         raise BrokerError(f"approval {approval_id} does not come from a thread; choose hour or always")
 
     answer = f"allow {tier.label} for {duration}" if tier else "allow once"
@@ -72,7 +77,7 @@ async def allow(broker: Broker, approval_id: str, tier_label: str | None, durati
     if tier and duration == "always":
         await change_rules(broker, f"approval {approval_id}", lambda text: add_rules(text, tier.rules))
     # A thread's settings are frozen, so "always" reaches it as a grant of its own.
-    if tier and (duration != "always" or approval.caller.thread):
+    if tier and (duration != "always" or in_thread):
         gate.grant(approval.caller.scope, RuleSet(tier.rules), _SECONDS[duration])
     services.audit.note("outcome", {"answer": answer}, about=approval.prompt)
     gate.approvals.settle(approval, "allowed")

@@ -15,7 +15,7 @@ from broker.proxy.forward import Forwarding
 from broker.proxy.messages import Request
 from broker.proxy.replies import CLOSE, error_reply, status_of
 from broker.proxy.stream import Client, Incoming
-from broker.proxy.upstream import Unreachable
+from broker.proxy.upstream import TEAM, Unreachable
 from broker.scrub.scrubber import Mask
 from broker.services import Services
 
@@ -58,6 +58,8 @@ async def exchange(
         if not route.loans:
             destination, action = await admit(services, lease, origin, action)
         actions = [action]
+        if destination is TEAM:
+            actions = []  # The team broker takes it through all these checks itself.
         for use in uses:
             actions += use.actions
         objections = []

@@ -102,8 +102,8 @@ class Forwarding:
         request, upstream = self._incoming.request, self._upstream
         if upstream.is_forward_proxy and request.target.startswith(b"/"):
             request.target = self._incoming.origin.url.encode() + request.target
-            if login := self._upstreams.proxy_authorization:
-                request.set_header(b"Proxy-Authorization", login)
+            if upstream.proxy_login:
+                request.set_header(b"Proxy-Authorization", upstream.proxy_login)
         upstream.reader.answers_head = request.method == b"HEAD"
         upstream.channel.write(request.head() + body)
         if not whole:

@@ -42,8 +42,13 @@ def error_reply(error: BrokerError, headers: bytes, request: Request | None = No
         content_type, body = "application/json", json.dumps(document).encode()
     else:
         content_type, body = "text/plain; charset=utf-8", f"{message}\n".encode(errors="replace")
+    whole = reply(status, content_type, body, headers)
+    return whole.removesuffix(body) if request and request.method == b"HEAD" else whole
+
+
+def reply(status: int, content_type: str, body: bytes, headers: bytes = b"") -> bytes:
     head = (
         f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
         f"Content-Type: {content_type}\r\nContent-Length: {len(body)}\r\nX-Content-Type-Options: nosniff\r\n"
     )
-    return head.encode() + headers + b"\r\n" + (b"" if request and request.method == b"HEAD" else body)
+    return head.encode() + headers + b"\r\n" + body

@@ -76,7 +76,7 @@ class Session:
         async with asyncio.timeout(_LOGIN_SECONDS):
             lease, request = await self._log_in()
         while request.method != b"CONNECT":
-            asked = _split_absolute_url(request)
+            asked = split_absolute_url(request)
             lease.origins[self._channel] = [asked]
             if not await self._exchange(lease, asked, request):
                 return
@@ -186,7 +186,7 @@ def _lease_token(request: Request) -> str:
     return login.partition(b":")[2].decode("latin-1")
 
 
-def _split_absolute_url(request: Request) -> Origin:
+def split_absolute_url(request: Request) -> Origin:
     """The origin that a proxy request names. Its target becomes the path alone."""
     match = _ABSOLUTE_URL.fullmatch(request.target)
     origin = match and parse_authority(match[1].lower().decode(), match[2].decode("latin-1"))

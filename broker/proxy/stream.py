@@ -52,6 +52,13 @@ class Client(Stream[Request]):
     def __init__(self, channel: Accepted) -> None:
         super().__init__(channel, RequestReader())
 
+    async def pieces_of(self, request: Request) -> AsyncIterator[bytes]:
+        while request.pieces or not request.complete:
+            if request.pieces:
+                yield request.take()
+            else:
+                await self.fill()
+
 
 class Incoming:
     """A client's request on its way through, with its body still to come."""
@@ -67,13 +74,8 @@ class Incoming:
         self.continued = False
         self.signed = False  # A request has one signature, however many loans know its placeholder.
 
-    async def pieces(self) -> AsyncIterator[bytes]:
-        request = self.request
-        while request.pieces or not request.complete:
-            if request.pieces:
-                yield request.take()
-            else:
-                await self._client.fill()
+    def pieces(self) -> AsyncIterator[bytes]:
+        return self._client.pieces_of(self.request)
 
     async def sha256(self) -> bytes:
         """Of the whole body, in hex. The body is still forwarded."""

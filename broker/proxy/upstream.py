@@ -6,6 +6,7 @@ import os
 import socket
 import ssl
 import time
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -38,6 +39,10 @@ class Destination(NamedTuple):
     addresses: tuple[str, ...] = ()  # already resolved and checked
 
 
+# On a device, all requests that need a secret share the connections to its team broker.
+TEAM = Destination(Origin("https", "", 0))
+
+
 class Upstream(Stream[Response]):
     reader: ResponseReader
 
@@ -45,6 +50,7 @@ class Upstream(Stream[Response]):
         super().__init__(channel, ResponseReader())
         self.idle_since = 0.0
         self.is_forward_proxy = False
+        self.proxy_login: bytes | None = None
 
     @property
     def is_spotless(self) -> bool:
@@ -54,10 +60,13 @@ class Upstream(Stream[Response]):
 
 
 class Upstreams:
-    def __init__(self, config: Config) -> None:
+    def __init__(
+        self, config: Config, connect_to_team: Callable[[], Awaitable[Upstream]] | None = None
+    ) -> None:
         self._config = config
         self._idle: dict[Destination, list[Upstream]] = {}
         self._closed = False
+        self._connect_to_team = connect_to_team
 
     def take_idle(self, destination: Destination) -> Upstream | None:
         idle = self._idle.get(destination)
@@ -100,11 +109,13 @@ class Upstreams:
 
     async def connect(self, destination: Destination) -> Upstream:
         """A connection that speaks HTTP to the destination, over verified TLS if that is https."""
+        if destination == TEAM and self._connect_to_team:
+            return await self._connect_to_team()
         origin = destination.origin
         proxy = self._config.proxy_for(self._config.redirect(origin))
         if origin.scheme == "http" and proxy and not destination.bound:
             upstream = Upstream(await self._open(Destination(proxy.origin), proxy.origin, None, secure=True))
-            upstream.is_forward_proxy = True
+            upstream.is_forward_proxy, upstream.proxy_login = True, self.proxy_authorization
             return upstream
         target = self._config.redirect(origin)
         return Upstream(
@@ -130,7 +141,7 @@ class Upstreams:
                     channel = await self._open(Destination(proxy.origin), proxy.origin, None, secure=True)
                     await self._ask_for_tunnel(channel, target)
                 else:
-                    channel = await _dial(destination, target)
+                    channel = await dial(destination, target)
                 if secure and origin.scheme == "https":
                     await channel.start_tls(self._tls, origin.host)
                 return channel
@@ -170,7 +181,7 @@ async def _look_up(target: Origin) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(address[0]) for *_, address in found))
 
 
-async def _dial(destination: Destination, target: Origin) -> Channel:
+async def dial(destination: Destination, target: Origin) -> Channel:
     """Resolve once, and connect only to addresses that were checked."""
     addresses = destination.addresses or await _look_up(target)
     for address in addresses if destination.bound else ():
@@ -193,10 +204,10 @@ async def _dial(destination: Destination, target: Origin) -> Channel:
 
 
 def _unreachable(origin: Origin, error: OSError) -> Unreachable:
-    return Unreachable(f"cannot reach {origin.authority}: {_reason(error)}")
+    return Unreachable(f"cannot reach {origin.authority}: {reason_for(error)}")
 
 
-def _reason(error: OSError) -> str:
+def reason_for(error: OSError) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         hint = "for a private CA, a person can run `fb config set upstream-ca FILE`"
         return f"its certificate is not trusted ({error.verify_message}); {hint}"

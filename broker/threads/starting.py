@@ -1,20 +1,23 @@
 """`fb thread run`, on the broker's side: name the thread and lend its secrets."""
 
+import asyncio
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from broker.credentials.kinds import kind_named
-from broker.credentials.loan import Lender
-from broker.errors import BrokerError
+from broker.errors import BrokerError, Refusal
+from broker.hosts import is_loopback
+from broker.importing.projects import place_of_file
+from broker.importing.references import THREAD_FILE, for_thread
 from broker.leases import Lease
-from broker.lending import lease_identity
+from broker.lending import Wish, lease_identity, new_loans
 from broker.policy.actions import Action
 from broker.policy.context import is_within
 from broker.processes import Peer, start_time
 from broker.services import Services
-from broker.threads import launching, preparing, records, repository
+from broker.threads import launching, preparing, records, repository, sandbox
 from broker.threads.agents.furnishing import AGENTS
 from broker.threads.kit import Kit
 from broker.threads.options import NAME, Options
@@ -34,28 +37,37 @@ class Request(NamedTuple):
 
 
 async def start(services: Services, peer: Peer, request: Request) -> Launch:
-    launching.sandbox_program()
+    sandbox.program()
+    if services.link:
+        await services.link.require_contact()
     record = _choose(services, request)
     options = replace(record.options, folders=record.options.folders or (request.cwd,))
     for folder in (*options.folders, *options.reads):
         check_folder(folder, services.user_home, services.home.root)
+    if any(is_loopback(host) and port in services.own_ports for host, port in options.reachable):
+        raise Refusal("fb's own ports are never reachable from a thread")
     visible = any(is_within(request.cwd, folder) for folder in (*options.folders, *options.reads))
+    cwd = request.cwd if visible else options.folders[0]
+    env_file = await asyncio.to_thread(for_thread, services, cwd)
+    project = place_of_file(f"{cwd}/{THREAD_FILE}", services.user_home).project
+    named = [services.catalog.meant_in(project, name) for name in options.secrets]
+    keys = _model_keys(services, record.name, request.program, env_file.references)
     ticket = Ticket(
         record.name,
         peer.pid,
         start_time(peer.pid),
         lease_identity(peer, request.program),
-        request.cwd if visible else options.folders[0],
+        cwd,
         options,
         request.interactive,
         services.gate.rulebook.version,
         launching.proxy_port(),
-        [*dict.fromkeys([*options.secrets, *_model_keys(services, record.name, request.program)])],
+        [*dict.fromkeys([*named, *env_file.references.values(), *keys])],
     )
     thread = Thread(services, ticket, services.gate.rulebook)
     await _lend(thread, request.wait)
     try:
-        launch = await preparing.prepare(thread, request.variables)
+        launch = await preparing.prepare(thread, request.variables, env_file)
         await services.audit.write(
             "thread",
             {**thread.lease.caller.who, **_summary(options), "secrets": ticket.lent, "decision": "allow"},
@@ -86,9 +98,10 @@ def _choose(services: Services, request: Request) -> Record:
     return Record(name, place, shared_by, known.updated(request.options))
 
 
-def _model_keys(services: Services, name: str, program: str) -> list[str]:
+def _model_keys(services: Services, name: str, program: str, taken: Collection[str]) -> list[str]:
     """An agent gets its key without -s. Not after a login inside: the key would be billed in its place."""
-    keys = [one.name for one in services.catalog.used_by(program) if one.binding.hosts]
+    brokered = (one for one in services.catalog.used_by(program) if one.binding.hosts)
+    keys = [one.name for one in brokered if not one.binding.project and one.variable not in taken]
     if not keys or program not in AGENTS:
         return []
     if services.threads.find(name):  # Its home is in use.
@@ -116,15 +129,13 @@ async def _lend(thread: Thread, wait: float) -> None:
         services.gate.decide(caller, Action.secret(name, ticket.who["program"])) for name in ticket.lent
     ]
     await services.gate.permit(caller, decisions, wait)
+    # What can only be injected is merely allowed here. Each command gets it by itself.
+    chosen = [
+        one for one in map(services.catalog.get, ticket.lent) if kind_named(one.kind).is_brokered(one.binding)
+    ]
+    loans = await new_loans(services, chosen, caller, Wish((), (ticket.who["program"],), {}), wait)
     if services.threads.find(thread.name):
         raise _already_running(thread.name)
-    # What can only be injected is merely allowed here. Each command gets it by itself.
-    chosen = map(services.catalog.get, ticket.lent)
-    loans = {
-        secret.name: kind_named(secret.kind)(secret, Lender(services, caller))
-        for secret in chosen
-        if kind_named(secret.kind).is_brokered(secret.binding)
-    }
     services.threads.add(thread, Lease(ticket.pid, caller, loans))
 
 

@@ -1,9 +1,11 @@
 """fb doctor"""
 
+import glob
 import os
 import re
 import shlex
 import stat
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,17 +15,21 @@ import typer
 from broker import launch
 from broker.errors import FAILED, BrokerError
 from broker.home import Home
+from broker.threads import sandbox
+from broker.threads.launcher.lock import NAMESPACE_REMEDY
 from cli import output
 from cli.admin import Admin, ask
 from cli.output import AsJson
 
 app = typer.Typer()
 
-_BARE = (
-    "Bare, in an ordinary shell: no value enters an agent's environment, arguments, files or output, and "
-    "no fb command gives it one without the admin's proof. A determined program of your OS user can still "
-    "read your keyring or key file, or alter fb's code."
-)
+_PROMISES = {
+    "bare": "Bare, in an ordinary shell: no value enters an agent's environment, arguments, files or output, "
+    "and no fb command gives it one without the admin's proof. A determined program of your OS user can "
+    "still read your keyring or key file, or alter fb's code. `fb thread run` closes that gap.",
+    "thread": "In a thread: nothing done from here obtains a brokered value, reaches the admin door, or "
+    "touches files outside the thread's folders. Code written here and run outside later is beyond the lock.",
+}
 
 
 class Finding(NamedTuple):
@@ -35,22 +41,30 @@ class Finding(NamedTuple):
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
     """Check the set-up, say which promise holds here, and name the fix for each problem."""
-    findings = list(_examine(Home.from_environment()))
+    home = Home.from_environment()
+    mode = "thread" if home.in_thread else "bare"
+    findings = list(_examine_thread() if home.in_thread else _examine(home))
     if as_json:
         output.print_json(
-            {"mode": "bare", "promise": _BARE, "findings": [found._asdict() for found in findings]}
+            {"mode": mode, "promise": _PROMISES[mode], "findings": [found._asdict() for found in findings]}
         )
     else:
         rows = (
             (found.level, f"{found.what} Fix: {found.fix}" if found.fix else found.what) for found in findings
         )
-        output.table(("", ""), [("holds", _BARE), *rows])
+        output.table(("", ""), [("holds", _PROMISES[mode]), *rows])
     if any(found.level == "problem" for found in findings):
         raise typer.Exit(FAILED)
 
 
+def _examine_thread() -> Iterator[Finding]:
+    [thread] = ask("threads")
+    yield Finding("ok", f"The thread {thread['name']} writes {', '.join(thread['folders'])}.")
+    yield Finding("ok", f"It was lent {', '.join(thread['lent']) or 'no secret'}.")
+
+
 def _examine(home: Home) -> Iterator[Finding]:
-    if not os.path.exists(home.vault):
+    if not home.has_vault:
         yield Finding("problem", f"There is no vault in {home.root}.", "fb init")
         return
     yield from _check_private(home.root, "700")
@@ -69,6 +83,20 @@ def _examine(home: Home) -> Iterator[Finding]:
     yield from _check_secrets(secrets)
     yield from _check_audit(admin, home)
     yield from _check_surroundings(admin.get("/config"))
+    yield _check_lock()
+    for old in glob.glob("replaced-*/vault.db", root_dir=home.root):
+        folder = shlex.quote(f"{home.root}/{os.path.dirname(old)}")
+        yield Finding("warning", f"A vault that a restore replaced is still in {folder}.", f"rm -r {folder}")
+
+
+def _check_lock() -> Finding:
+    try:
+        trial = subprocess.run(sandbox.trial(), capture_output=True, text=True, errors="replace")
+    except BrokerError as error:
+        return Finding("warning", "Threads cannot run.", str(error))
+    if trial.returncode:
+        return Finding("warning", f"Threads cannot run: {trial.stderr.strip()}.", NAMESPACE_REMEDY)
+    return Finding("ok", "The kernel lock for threads is available.")
 
 
 def _check_private(path: str, mode: str) -> Iterator[Finding]:
@@ -121,5 +149,5 @@ def _check_surroundings(settings: dict[str, str]) -> Iterator[Finding]:
         yield Finding("warning", what, 'fb config set upstream-proxy "$HTTPS_PROXY"')
     plaintext = Path("~/.aws/credentials").expanduser()
     if plaintext.is_file() and b"aws_secret_access_key" in plaintext.read_bytes().lower():
-        fix = "aws configure export-credentials | fb secret set aws --kind aws, then remove them there"
+        fix = "fb secret import --discover"
         yield Finding("warning", f"Any agent can read the keys in {plaintext}.", fix)

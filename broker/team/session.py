@@ -1,0 +1,166 @@
+"""One connection from a device: who it is, then its calls and its proxy requests. Never an open relay."""
+
+import asyncio
+import socket
+import time
+from contextlib import suppress
+
+import orjson
+from pydantic import ValidationError
+
+from broker.channel import Accepted
+from broker.core import Broker
+from broker.errors import BrokerError, Refusal
+from broker.log import explain
+from broker.permissions.gate import Unanswered
+from broker.processes import peer_of
+from broker.proxy.exchange import exchange
+from broker.proxy.framing import Malformed
+from broker.proxy.messages import Request
+from broker.proxy.replies import CLOSE, error_reply, reply, status_of
+from broker.proxy.session import split_absolute_url
+from broker.proxy.stream import Client
+from broker.services import Services
+from broker.team import api, devices
+from broker.team.devices import Device
+from broker.team.protocol import MAX_CALL_BYTES, PASSES, SERVER_NAME
+from broker.team.replica import Replica
+from broker.team.throttle import WINDOW_SECONDS, Throttle
+
+_LOGIN_SECONDS = 10
+_MAX_LOGIN_BYTES = 1024
+_JSON = "application/json"
+
+
+class Throttled(Refusal):
+    pass
+
+
+class TeamSession:
+    def __init__(self, broker: Broker, throttle: Throttle, channel: Accepted) -> None:
+        self._broker = broker
+        self._throttle = throttle
+        self._channel = channel
+        self._client = Client(channel)
+        raw = channel.transport.get_extra_info("socket")
+        self._uid = peer_of(raw).uid if raw.family == socket.AF_UNIX else None
+        self._address = (
+            f"uid {self._uid}" if self._uid is not None else channel.transport.get_extra_info("peername")[0]
+        )
+        self._credential = (b"", "")  # as it was last sent, and its hash
+        self.busy = False
+
+    async def serve(self) -> None:
+        request, replica = None, None
+        try:
+            services, replica = self._broker.services(), self._broker.replica()
+            async with asyncio.timeout(_LOGIN_SECONDS):
+                if self._uid is None:
+                    await self._channel.start_tls(services.authority.context_for(SERVER_NAME))
+                request = await self._client.next_message()
+                if not replica.is_fresh:
+                    await replica.require_fresh()
+                if request.target in (b"/v1/authority", b"/v1/enrol"):
+                    return await self._greet(services, replica, request)
+            while await self._answer(services, replica, request):
+                if self._channel.is_backed_up:
+                    await self._channel.drain()
+                self._client.reader.restart_after_switch()
+                request = await self._client.next_message()
+                if not replica.is_fresh:
+                    await replica.require_fresh()
+        except (OSError, TimeoutError):
+            return None
+        except Exception as unexpected:
+            with suppress(ConnectionError):
+                self._channel.write(_failure(unexpected, request))
+            self.busy = False
+            await self._channel.discard_input()
+        finally:
+            if replica:
+                replica.visitors.connections.pop(self._channel, None)
+
+    async def _greet(self, services: Services, replica: Replica, request: Request) -> None:
+        """All that a stranger gets: the CA's certificate, and a try with a code."""
+        if request.target == b"/v1/authority":
+            return self._channel.write(
+                reply(200, "application/x-pem-file", services.authority.certificate_pem, CLOSE)
+            )
+        self._require_unthrottled()
+        try:
+            welcome = await api.enrol(services, replica, await self._body(request, _MAX_LOGIN_BYTES))
+        except Refusal as refusal:
+            raise self._failed(services, refusal) from None
+        return self._channel.write(reply(200, _JSON, welcome.model_dump_json().encode(), CLOSE))
+
+    async def _answer(self, services: Services, replica: Replica, request: Request) -> bool:
+        device = self._device(services, replica, request)
+        replica.visitors.connections[self._channel] = device.name
+        if operation := api.OPERATIONS.get(request.target):
+            body = await self._body(request, MAX_CALL_BYTES)
+            self.busy = operation is not api.state
+            answer = await operation(services, replica, device, body)
+            self._channel.write(reply(200, _JSON, answer.model_dump_json().encode()))
+            self.busy = False
+            return True
+
+        origin = split_absolute_url(request)
+        lease = replica.visitors.lease_for(device, request.fields.get(PASSES, b""))
+        if not lease.route(origin).loans:
+            raise Refusal(f"none of this command's secrets may go to {origin} now")
+        request.remove_header(PASSES)
+        lease.connections[self._channel], lease.origins[self._channel] = (), [origin]
+        self.busy = True
+        try:
+            reusable = await exchange(services, lease, self._client, origin, request)
+        finally:
+            self.busy = False
+            lease.connections.pop(self._channel, None)
+            lease.origins.pop(self._channel, None)
+        if not reusable and not request.complete:
+            await self._channel.discard_input()
+        return reusable
+
+    def _device(self, services: Services, replica: Replica, request: Request) -> Device:
+        """Checked at every request. A valid credential is never throttled: strangers may share its address."""
+        sent = request.fields.get(b"proxy-authorization", b"")
+        if sent != self._credential[0]:
+            self._credential = sent, devices.digest(sent.removeprefix(b"Bearer ").decode("latin-1"))
+        if device := replica.devices.proven_by(
+            self._credential[1] if self._uid is None else self._uid, time.time()
+        ):
+            return device
+        self._require_unthrottled()
+        who = "this device" if self._uid is None else self._address
+        raise self._failed(
+            services, Refusal(f"{who} is not enrolled, or no longer; an admin can run `fb device add`")
+        )
+
+    def _require_unthrottled(self) -> None:
+        if self._throttle.is_blocked(self._address, time.monotonic()):
+            raise Throttled(f"too many failed logins from {self._address}; wait {WINDOW_SECONDS} s")
+
+    def _failed(self, services: Services, refusal: Refusal) -> Refusal:
+        self._throttle.failed(self._address)
+        services.audit.note("login", {"from": self._address, "decision": "deny", "reason": str(refusal)})
+        return refusal
+
+    async def _body(self, request: Request, limit: int) -> bytes:
+        body = bytearray()
+        async for piece in self._client.pieces_of(request):
+            body += piece
+            if len(body) > limit:
+                raise Malformed(f"a call is limited to {limit:,} bytes")
+        return bytes(body)
+
+
+def _failure(raised: Exception, request: Request | None) -> bytes:
+    """A proxy request's failure goes on to the program that made it. A call's is for the device's broker."""
+    if isinstance(raised, ValidationError):  # Its own message would quote the input.
+        raised = Malformed("this call is not one that this version of fb knows")
+    error: BrokerError = explain(raised)
+    status = 429 if isinstance(error, Throttled) else status_of(error)
+    if request is None or not request.target.startswith(b"/v1/") or PASSES in request.fields:
+        return error_reply(error, CLOSE, request, status)
+    approval = error.approval_id if isinstance(error, Unanswered) else None
+    return reply(status, _JSON, orjson.dumps({"error": str(error), "approval": approval}), CLOSE)
