@@ -40,6 +40,8 @@ async def start(services: Services, job: Job) -> None:
     """Returns once the runner has its orders. From then on it deals with the caller itself."""
     if len(job.descriptors) != 4:
         raise BrokerError("the call to the broker is malformed")
+    if ":" in os.path.dirname(job.injection.program):  # On the PATH, it would name more folders to show.
+        raise BrokerError("a program that gets a value cannot lie in a folder with ':' in its name")
     variables, in_files = _values(job.injection)
     search_path = ":".join(dict.fromkeys([os.path.dirname(job.injection.program), *_SYSTEM_PATH]))
     looks = {

@@ -3,12 +3,19 @@
 import os
 import shutil
 import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from broker.policy.context import is_within
+
+_MAX_LINK_HOPS = 40
+_ONLY_TO_ENTER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-def read_plain(path: str, limit: int) -> bytes | None:
+def read_plain(path: str, limit: int, folder: int | None = None) -> bytes | None:
     """None unless it is a plain file within the limit: never through a link, never waiting on a pipe."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     except OSError:
         return None
     try:
@@ -16,6 +23,34 @@ def read_plain(path: str, limit: int) -> bytes | None:
         return os.read(descriptor, limit) if stat.S_ISREG(found.st_mode) and found.st_size <= limit else None
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def exact_folder(path: str) -> Iterator[int]:
+    """A descriptor for it, reached through no link, even while a running thread swaps folders for links."""
+    descriptor = os.open("/", _ONLY_TO_ENTER)
+    try:
+        for name in filter(None, path.split("/")):
+            parent, descriptor = descriptor, os.open(name, _ONLY_TO_ENTER, dir_fd=descriptor)
+            os.close(parent)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def resolve_avoiding(path: str, untrusted: Iterable[str]) -> str | None:
+    """The real path, unless the way there leads through a folder where an agent could redirect it."""
+    real, names, hops = "/", path.split("/"), 0
+    while names and hops < _MAX_LINK_HOPS:
+        step = os.path.normpath(os.path.join(real, names.pop(0)))
+        if any(is_within(step, folder) for folder in untrusted):
+            return None
+        if os.path.islink(step):
+            target, hops = os.readlink(step), hops + 1
+            real, names = "/" if target.startswith("/") else real, [*target.split("/"), *names]
+        else:
+            real = step
+    return None if names else real
 
 
 def clear_path(top: str, relative: str, *, folder: bool) -> str:

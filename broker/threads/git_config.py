@@ -7,8 +7,12 @@ write it. The thread gets a copy, and at exit the harmless part of what changed 
 import os
 import re
 import subprocess
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple
+
+from broker.threads.files import exact_folder, read_plain
 
 MAX_CONFIG_BYTES = 1 << 20
 _CARRIED_IN = re.compile(
@@ -52,28 +56,60 @@ def _host_settings(folder: str, home: str, _stamps: tuple[int, ...]) -> HostSett
     return HostSettings("\n".join(lines) + "\n", [os.path.normpath(path) for path in controlling])
 
 
-def without_credentials(config: bytes) -> bytes:
-    return _CREDENTIALS.sub(b"", config)
+def for_thread(real: str) -> bytes | None:
+    """A repository's config without its credentials."""
+    with suppress(OSError), exact_folder(os.path.dirname(real)) as folder:
+        content = read_plain("config", MAX_CONFIG_BYTES, folder)
+        return content and _CREDENTIALS.sub(b"", content)
+    return None
 
 
-def carry_back(real: str, before: bytes, after: bytes) -> list[str]:
+def changed_beyond_tracking(before: bytes, after: bytes) -> list[str]:
+    changed = _changes(_entries(before), _entries(after)) if before != after else {}
+    return [key for key in changed if not key.startswith("branch.")]
+
+
+def carry_back(real: str, before: bytes, after: bytes, scratch: str) -> list[str]:
     """Apply the changes to branch tracking. Returns the other settings that changed, which are dropped."""
-    old, new = _entries(before), _entries(after)
+    old = _entries(before)
     remotes = {key[len("remote.") : -len(".url")] for key in old if re.fullmatch(r"remote\..+\.url", key)}
-    dropped = []
-    for key in sorted(key for key in {*old, *new} if old.get(key) != new.get(key)):
-        value, tracking = new.get(key), _TRACKING.fullmatch(key)
-        if tracking and value is None:
-            _git("config", "--file", real, "--unset-all", key)
-        elif (
-            tracking
-            and value
-            and (value in {".", *remotes} if tracking[1] == "remote" else _BRANCH.fullmatch(value))
-        ):
-            _git("config", "--file", real, "--replace-all", key, value)
-        else:
-            dropped.append(key)
-    return dropped
+    changed = _changes(old, _entries(after))
+    kept = {key: value for key, value in changed.items() if _is_tracking(key, value, remotes)}
+    try:
+        if kept:
+            _edit_in_place(real, kept, scratch)
+    except OSError:
+        return list(changed)
+    return [key for key in changed if key not in kept]
+
+
+def _changes(old: dict[str, str], new: dict[str, str]) -> dict[str, str | None]:
+    return {key: new.get(key) for key in sorted({*old, *new}) if old.get(key) != new.get(key)}
+
+
+def _is_tracking(key: str, value: str | None, remotes: set[str]) -> bool:
+    tracking = _TRACKING.fullmatch(key)
+    if not tracking or value is None:
+        return bool(tracking)
+    return value in {".", *remotes} if tracking[1] == "remote" else bool(_BRANCH.fullmatch(value))
+
+
+def _edit_in_place(real: str, changes: dict[str, str | None], scratch: str) -> None:
+    """Git would follow a link, and would replace the file, which uncovers it in threads that still run."""
+    with exact_folder(os.path.dirname(real)) as folder:
+        os.close(os.open("config.lock", os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder))  # as git takes it
+        try:
+            with open(os.open("config", os.O_RDWR | os.O_NOFOLLOW, dir_fd=folder), "r+b") as config:
+                Path(scratch).write_bytes(config.read())
+                for key, value in changes.items():
+                    how = ("--unset-all", key) if value is None else ("--replace-all", key, value)
+                    _git("config", "--file", scratch, *how)
+                config.seek(0)
+                config.write(Path(scratch).read_bytes())
+                config.truncate()
+        finally:
+            os.unlink("config.lock", dir_fd=folder)
+            Path(scratch).unlink(missing_ok=True)
 
 
 def _entries(config: bytes) -> dict[str, str]:

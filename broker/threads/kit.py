@@ -1,5 +1,6 @@
 """A thread's folders in FB_HOME: its lasting home, and the files made anew for each run."""
 
+import fcntl
 import os
 import shutil
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
 
+from broker.errors import BrokerError
 from broker.home import Home
 from broker.roots import certificates_in
 from broker.threads import files
@@ -37,6 +39,21 @@ class Kit:
         self.run = f"{self.top}/kit"
         self.door = f"{self.run}/door.sock"
         self.inside = KIT if sys.platform == "linux" else self.run  # Seatbelt cannot move a folder.
+
+    def check_vacant(self) -> None:
+        """A stopped thread's processes live until its launcher ends, and could redirect our writes here."""
+        if not os.path.isdir(self.run):
+            return
+        held = os.open(self.run, os.O_RDONLY)
+        try:
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BrokerError(
+                f"the last run of the thread {os.path.basename(self.top)} has not ended yet; "
+                "try again, and if it is suspended, `fg` it first"
+            ) from None
+        finally:
+            os.close(held)
 
     def prepare(self) -> None:
         Path(self.door).unlink(missing_ok=True)

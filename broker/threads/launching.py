@@ -1,45 +1,29 @@
 """Turning a plan into what the launcher needs: a command line, listeners, an environment and a probe."""
 
 import os
-import shlex
-import shutil
 import socket
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from broker.child_environment import Variables
-from broker.errors import BrokerError
 from broker.home import THREAD_DOOR
 from broker.hosts import Origin, as_address, is_loopback
 from broker.roots import system_roots
 from broker.services import Services
-from broker.threads import bubblewrap, seatbelt
+from broker.threads import bubblewrap, files, sandbox, seatbelt
 from broker.threads.kit import NAME_SERVER, Kit
 from broker.threads.launcher import inside
 from broker.threads.plan import Launch, Plan
 from broker.threads.planning import Site
-from broker.threads.repository import checkout_around
 from broker.threads.running import Thread
 from broker.threads.variables import AGENT_FOLDERS
 
 # Above the range that the kernel hands out, and far from those that people choose.
 _PROXY_PORT, _REDIRECT_PORT = 61_080, 61_081
-_MAX_NAMED = 3
 # Imported and not run as a file, so that its compiled form is used.
 _START = f"import sys; sys.path.append({os.path.dirname(inside.__file__)!r}); import inside; inside.run()"
 _FIRST_PROCESS = (sys.executable, "-I", "-S", "-X", "utf8", "-c", _START)
-
-
-def sandbox_program() -> str:
-    """From the system's folders: the user's PATH may lead into a folder that an agent writes."""
-    name = "bwrap" if sys.platform == "linux" else "sandbox-exec"
-    found = shutil.which(name, path="/usr/bin:/bin:/usr/local/bin:/run/current-system/sw/bin")
-    if not found:
-        raise BrokerError(
-            "threads need bubblewrap, and never run without it: install the package `bubblewrap`"
-        )
-    return found
 
 
 def proxy_port() -> int:
@@ -93,11 +77,11 @@ def describe(thread: Thread, site: Site, plan: Plan, variables: dict[str, str]) 
             *plan.read_only - plan.replaced.keys(),
         ],
         "absent": _identities([*site.secret_places, thread.services.home.vault, *plan.hidden]),
-        "same": _identities([*options.folders, *options.reads]),
+        "same": [_folder_identity(folder) for folder in (*plan.writable_folders(), *options.reads)],
     }
     return Launch(
         thread=thread.name,
-        sandbox=[sandbox_program(), *wall, *_FIRST_PROCESS],
+        sandbox=[sandbox.program(), *wall, *_FIRST_PROCESS],
         door=kit.door,
         listeners=listeners,
         redirect_port=_REDIRECT_PORT,
@@ -123,46 +107,6 @@ def unlocked(cwd: str, variables: dict[str, str]) -> Launch:
     return cast(Launch, {"thread": "", "sandbox": list(_FIRST_PROCESS), "orders": orders, **nothing})
 
 
-def notices(thread: Thread, hidden: list[str], left_out: list[str]) -> list[str]:
-    options, home = thread.ticket.options, thread.services.user_home
-
-    def short(path: str) -> str:
-        return f"~{path.removeprefix(home)}" if path.startswith(f"{home}/") else path
-
-    opened = {
-        "writes": map(short, options.folders),
-        "reads": map(short, options.reads),
-        "lends": thread.ticket.lent,
-        "passes": options.variables,
-        "publishes": map(str, options.publish),
-        "reaches": options.reach,
-        "trusts": ["all tools"] if options.trust_all else options.trust_tools,
-        "network": ["strict"] * options.strict,
-    }
-    parts = [f"{verb} {listed}" for verb, items in opened.items() if (listed := ", ".join(items))]
-    lines = [f"thread {thread.name}: {'; '.join(parts)}"]
-    if hidden:
-        names = [os.path.relpath(path, thread.ticket.cwd) for path in sorted(hidden, key=len)]
-        importable = [name for name in names if os.path.basename(name).startswith(".env")]
-        advice = (
-            f"; move its secrets in with `fb secret import {shlex.quote(importable[0])}`"
-            if importable
-            else ""
-        )
-        lines.append(f"hidden by rules: {_some(names)}{advice}")
-    if left_out:
-        lines.append(f"kept out of the agent's settings: {_some(list(map(short, left_out)))}")
-    checkout = checkout_around(thread.ticket.cwd, home)
-    if checkout and checkout.top not in (*options.folders, *options.reads):
-        lines.append(f"git needs the whole repository: start in {short(checkout.top)}, or use --folder")
-    return lines
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + more
-
-
 def _host_ports(thread: Thread) -> list[tuple[str, str, int]]:
     """A listener inside for each port of the host's loopback that was opened or has a secret bound to it."""
     bound = (origin for loan in thread.lease.loans.values() for origin in loan.secret.binding.origins)
@@ -173,6 +117,13 @@ def _host_ports(thread: Thread) -> list[tuple[str, str, int]]:
         if is_loopback(origin.host) and "*" not in origin.host
     }
     return [(authority, address, port) for (address, port), authority in places.items()]
+
+
+def _folder_identity(path: str) -> str:
+    """Another thread may write its parent, and put a link in its place while this one starts."""
+    with files.exact_folder(path) as folder:
+        status = os.fstat(folder)
+    return f"{status.st_dev} {status.st_ino} {path}"
 
 
 def _identities(paths: Iterable[str]) -> list[str]:

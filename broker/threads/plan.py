@@ -25,6 +25,7 @@ class Plan:
     links: dict[str, str] = field(default_factory=dict)  # such as /bin, where it leads to usr/bin
     read_only: set[str] = field(default_factory=set)  # inside writable folders
     replaced: dict[str, str] = field(default_factory=dict)  # each path, with what is shown in its place
+    forbidden: set[str] = field(default_factory=set)  # files that must not come to exist
     hidden: set[str] = field(default_factory=set)  # those of `replaced` whose content is secret
 
     def mount_at(self, path: str) -> Mount | None:
@@ -40,6 +41,9 @@ class Plan:
     def is_writable(self, path: str) -> bool:
         mount = self.mount_at(path)
         return bool(mount and mount.writable and mount.source == mount.target)
+
+    def writable_folders(self) -> list[str]:
+        return [mount.target for mount in self.mounts if mount.writable and mount.source == mount.target]
 
     def hide(self, path: str, stand_in: str) -> None:
         self.replaced[path] = stand_in
@@ -57,6 +61,7 @@ class Plan:
         """Parents first, and nothing below what is already replaced."""
         wanted = {path: (path, path, False) for path in self.pinned()}
         wanted |= {path: (path, path, True) for path in self.read_only}
+        wanted |= {path: (path, "", True) for path in self.forbidden}
         wanted |= {path: (path, shown, True) for path, shown in self.replaced.items()}
         return [wanted[path] for path in sorted(wanted) if not _is_below(path, self.replaced)]
 

@@ -14,7 +14,7 @@ from broker.policy.context import Context, is_within
 from broker.policy.rules import RuleSet
 from broker.policy.targets import restrictions
 from broker.roots import SYSTEM_BUNDLES
-from broker.threads import files, git_config, protection, repository, toolchains
+from broker.threads import aftermath, files, git_config, protection, repository, toolchains
 from broker.threads.kit import Kit
 from broker.threads.options import Options
 from broker.threads.plan import GIT_CONFIGS, Mount, Plan
@@ -107,11 +107,12 @@ class Planner:
     def report(self, kit: Kit, context: Context, denies: tuple[RuleSet, ...]) -> list[str]:
         if not os.path.exists(kit.baseline):
             return []
-        folders = protection.surveyed_folders(kit)
+        folders = aftermath.surveyed_folders(kit)
         checkouts = [found for folder in folders if (found := repository.checkout_at(folder))]
         outside = {checkout.common for checkout in checkouts}
         findings = self._survey(tuple(folder for folder in folders if folder not in outside), context, denies)
-        return protection.report(kit, findings, checkouts)
+        harmless = {path for common in outside for path in repository.worktree_pointers(common)}
+        return aftermath.report(kit, protection.run_by_host(findings, checkouts), harmless)
 
     def _survey(
         self, folders: tuple[str, ...], context: Context, denies: tuple[RuleSet, ...]
@@ -168,7 +169,9 @@ def _add_system(plan: Plan, site: Site) -> None:
 def _add_programs(plan: Plan, site: Site) -> None:
     home, search_path = site.context.home, site.variables.get("PATH", os.defpath)
     own = toolchains.own_code()
-    for path in sorted({*own, *toolchains.needed_for(search_path, home, site.written_by_agents)}, key=len):
+    on_path = toolchains.needed_for(search_path, home, site.written_by_agents)
+    pythons = toolchains.pythons_of(site.options.folders, home, site.written_by_agents)
+    for path in sorted({*own, *on_path, *pythons}, key=len):
         through_link = any(is_within(path, link) for link in plan.links)
         mount, real = plan.mount_at(path), os.path.realpath(path)
         guarded = (home, os.path.realpath(home), *site.secret_places)

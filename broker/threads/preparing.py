@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from broker.child_environment import Variables
+from broker.importing.references import Resolved
 from broker.permissions.disk import Disk, project_rules
 from broker.policy.context import Context, is_within
 from broker.policy.rules import RuleSet
@@ -15,25 +16,30 @@ from broker.threads import launching
 from broker.threads.agents.furnishing import furnish
 from broker.threads.agents.homes import Homes
 from broker.threads.kit import Kit, java_trust_store
+from broker.threads.notices import notices
 from broker.threads.options import Options
 from broker.threads.plan import Launch
 from broker.threads.planning import Site
 from broker.threads.running import Thread
 
 
-async def prepare(thread: Thread, variables: Mapping[str, str]) -> Launch:
+async def prepare(thread: Thread, variables: Mapping[str, str], env_file: Resolved) -> Launch:
     services, options, kit = thread.services, thread.ticket.options, thread.kit
+    kit.check_vacant()
     earlier = await report(services, thread.name, options.folders)  # of a launcher that was killed
     site, lent = _site(services, kit, options, variables), thread.variables_for(thread.lease, {})
+    for variable, name in env_file.references.items():
+        if loan := thread.lease.loans.get(name):
+            lent.setdefault(variable, lent.get(loan.secret.variable))
 
     def off_the_loop() -> Launch:
         kit.prepare()
-        environment = launching.environment(thread, kit, variables, lent)
+        environment = launching.environment(thread, kit, {**env_file.settings, **variables}, lent)
         homes = homes_of(services, kit, variables, (*site.written_by_agents, *site.secret_places))
         in_home, left_out = furnish(homes, thread.lease.program, environment, f"{kit.inside}/bin/fb")
         plan, hidden = services.threads.planner.plan(site, in_home)
         launch = launching.describe(thread, site, plan, environment)
-        launch["notices"] = [*earlier, *launching.notices(thread, hidden, left_out)]
+        launch["notices"] = [*earlier, *notices(thread, hidden, left_out, env_file)]
         return launch
 
     return await asyncio.to_thread(off_the_loop)
@@ -66,6 +72,7 @@ async def report(services: Services, name: str, folders: tuple[str, ...]) -> lis
 
 
 def homes_of(services: Services, kit: Kit, variables: Mapping[str, str], untrusted: tuple[str, ...]) -> Homes:
+    kit.check_vacant()
     seen_as = services.user_home if sys.platform == "linux" else kit.home
     return Homes(services.user_home, kit.home, seen_as, variables, untrusted)
 

@@ -1,12 +1,11 @@
 """Adding to a plan what its folders need: secrets hidden, and what the host would run made read-only."""
 
-import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from broker.errors import BrokerError
-from broker.threads import git_config, repository
+from broker.threads import aftermath, git_config, repository
 from broker.threads.files import read_plain
 from broker.threads.kit import Kit
 from broker.threads.plan import GIT_CONFIGS, Plan
@@ -15,7 +14,6 @@ from broker.threads.survey import Finding
 
 MAX_PROTECTED = 2000
 _MAX_INDEX_BYTES = 1 << 30
-_MAX_REPORTED = 20
 
 
 def hide(plan: Plan, kit: Kit, path: str, stand_in: str | None = None) -> None:
@@ -39,6 +37,7 @@ def run_by_host(findings: Iterable[Finding], checkouts: Iterable[Checkout]) -> s
     git_folders = {marker for marker in markers if os.path.isdir(marker) and not os.path.islink(marker)}
     for folder in git_folders | {checkout.common for checkout in checkouts}:
         paths.update(repository.controlling_paths(folder))
+    paths.update(*[repository.linked_hooks(path) for path in paths if path.endswith("/hooks")])
     return paths | (markers - git_folders)
 
 
@@ -57,49 +56,27 @@ def protect(
     for checkout in checkouts:
         if not os.path.lexists(f"{checkout.common}/hooks"):
             os.mkdir(f"{checkout.common}/hooks")  # What does not exist cannot be made read-only.
-        for path in repository.belonging_to_others(checkout, checkouts):
+        for path in repository.belonging_to_others(checkout, checkouts, plan.is_writable):
             freeze(plan, path)
     controlling = run_by_host(findings, checkouts)
-    for path in (*controlling, *named):
+    configs = sorted(path for path in controlling if path.endswith("/config") and plan.is_writable(path))
+    controlling.update(named, *map(repository.linked_hooks, named))
+    for path in controlling:
         freeze(plan, path)
-    configs = _swap_configs(plan, kit, sorted({checkout.common for checkout in checkouts}))
-    baseline = {"controlling": sorted(controlling), "configs": configs, "folders": _writable_folders(plan)}
-    Path(kit.baseline).write_text(json.dumps(baseline))
+    swapped = _swap_configs(plan, kit, configs)
+    # This file would make git take the config and the hooks from a folder that the thread writes.
+    plan.forbidden |= {f"{os.path.dirname(real)}/commondir" for real, _ in swapped} - controlling
+    aftermath.save_baseline(kit, plan.writable_folders(), filter(plan.is_writable, controlling), swapped)
 
 
-def surveyed_folders(kit: Kit) -> list[str]:
-    """The folders of a run that has not been reported on yet."""
-    return list(json.loads(read_plain(kit.baseline, 1 << 26) or b'{"folders": []}')["folders"])
-
-
-def report(kit: Kit, findings: list[Finding], checkouts: list[Checkout]) -> list[str]:
-    """Once a run has ended: carry branch tracking back, and name what is new that the host would run."""
-    baseline = json.loads(Path(kit.baseline).read_text())
-    new = sorted(run_by_host(findings, checkouts) - set(baseline["controlling"]))
-    lines = [
-        f"new, and the host may run what it says, so read it first: {path}" for path in new[:_MAX_REPORTED]
-    ]
-    lines += [f"and {len(new) - _MAX_REPORTED} more like it"] * (len(new) > _MAX_REPORTED)
-    for number, (real, before) in enumerate(baseline["configs"]):
-        after = read_plain(f"{kit.git}/{number}", git_config.MAX_CONFIG_BYTES)
-        if (
-            after
-            and after != os.fsencode(before)
-            and (dropped := git_config.carry_back(real, os.fsencode(before), after))
-        ):
-            lines.append(f"git settings changed in the thread were not kept: {', '.join(dropped)[:400]}")
-    os.unlink(kit.baseline)
-    return lines
-
-
-def _swap_configs(plan: Plan, kit: Kit, git_folders: list[str]) -> list[tuple[str, str]]:
+def _swap_configs(plan: Plan, kit: Kit, configs: list[str]) -> list[tuple[str, str]]:
     """Show a link to a private copy in each config's place. Git writes through a link."""
     swapped: list[tuple[str, str]] = []
-    for real in (f"{folder}/config" for folder in git_folders):
-        content = read_plain(real, git_config.MAX_CONFIG_BYTES)
+    for real in configs:
+        content = git_config.for_thread(real)
         if content is None or real in plan.replaced:
             continue
-        number, content = len(swapped), git_config.without_credentials(content)
+        number = len(swapped)
         Path(f"{kit.git}/{number}").write_bytes(content)
         # Relative, so that it also leads there in a sandbox that an agent builds inside.
         os.symlink(
@@ -119,10 +96,6 @@ def _possibly_tracked(paths: list[str], checkouts: list[Checkout]) -> set[str]:
         names = {path: os.fsencode(os.path.relpath(path, checkout.top)) + b"\0" for path in paths}
         tracked.update(path for path, name in names.items() if shortens_names or name in index)
     return tracked
-
-
-def _writable_folders(plan: Plan) -> list[str]:
-    return [mount.target for mount in plan.mounts if mount.writable and mount.source == mount.target]
 
 
 def _real_parent(path: str) -> str:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections.abc import Callable
 from typing import NamedTuple
 
 from broker.threads.files import read_plain
@@ -21,10 +22,17 @@ def checkout_at(top: str) -> Checkout | None:
     if os.path.isdir(marker) and not os.path.islink(marker):
         return Checkout(top, marker, marker)
     own = _pointer(marker, "gitdir: ")
-    # An agent can write a .git file. Only a repository that points back at it is this worktree's own.
-    if own and _pointer(f"{own}/gitdir") == marker and os.path.basename(os.path.dirname(own)) == "worktrees":
-        return Checkout(top, own, os.path.dirname(os.path.dirname(own)))
-    return None
+    if not own or os.path.basename(os.path.dirname(own)) != "worktrees":
+        return None
+    # An agent can write a .git file, and what it points to. It cannot make a repository outside its folders.
+    common = os.path.dirname(os.path.dirname(own))
+    is_real = _pointer(f"{own}/gitdir") == marker and is_git_folder(common)
+    return Checkout(top, own, common) if is_real else None
+
+
+def is_git_folder(folder: str) -> bool:
+    has_objects = os.path.isdir(f"{folder}/objects") or os.path.lexists(f"{folder}/commondir")
+    return has_objects and os.path.lexists(f"{folder}/HEAD")
 
 
 def checkout_around(folder: str, home: str) -> Checkout | None:
@@ -43,10 +51,30 @@ def controlling_paths(git_folder: str) -> list[str]:
     return found
 
 
-def belonging_to_others(checkout: Checkout, ours: list[Checkout]) -> list[str]:
+def linked_hooks(hooks: str) -> list[str]:
+    """Projects link their hooks to scripts in the work tree."""
+    return list(filter(os.path.islink, glob.glob(f"{glob.escape(hooks)}/*")))
+
+
+def worktree_pointers(common: str) -> list[str]:
+    """The files that tie each worktree to this repository, where they say nothing else."""
+    found = []
+    for own in _subfolders(f"{common}/worktrees"):
+        marker = _pointer(f"{own}/gitdir") or ""
+        if read_plain(f"{own}/commondir", 8192) == b"../..\n" and os.path.realpath(own) == own:
+            found += [f"{own}/gitdir", f"{own}/commondir"]
+            if marker.endswith("/.git") and read_plain(marker, 8192) == os.fsencode(f"gitdir: {own}\n"):
+                found.append(marker)
+    return found
+
+
+def belonging_to_others(
+    checkout: Checkout, ours: list[Checkout], is_writable: Callable[[str], bool]
+) -> list[str]:
     """What other worktrees keep in the shared folder. Git would prune those that it cannot see."""
     own_folders = {one.own for one in ours}
-    siblings = [folder for folder in _subfolders(f"{checkout.common}/worktrees") if folder not in own_folders]
+    worktrees = _subfolders(f"{checkout.common}/worktrees")
+    siblings = [own for own in worktrees if not is_writable(_pointer(f"{own}/gitdir") or "/")]
     main = [] if checkout.common in own_folders else [f"{checkout.common}/HEAD", f"{checkout.common}/index"]
     return siblings + [path for path in main if os.path.exists(path)]
 
@@ -58,7 +86,7 @@ def _subfolders(folder: str) -> list[str]:
 def _modules(folder: str) -> list[str]:
     """A submodule's name may have slashes, and it may have submodules."""
     found = []
-    for child in _subfolders(folder):
+    for child in () if os.path.islink(folder) else _subfolders(folder):
         if os.path.islink(child):
             continue
         is_module = os.path.exists(f"{child}/HEAD") or os.path.exists(f"{child}/config")

@@ -19,5 +19,5 @@ def program() -> str:
 
 def trial() -> list[str]:
     """A command that succeeds where the kernel allows a lock."""
-    wall = "--unshare-all --ro-bind / / --proc /proc".split()
+    wall = ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc"]
     return [program(), *(wall if sys.platform == "linux" else ["-p", "(version 1) (allow default)"]), "true"]

@@ -37,7 +37,7 @@ def profile(plan: Plan, door: str, ports: Iterable[int], publish: Iterable[int])
             f"(allow file-read* {where})",
             f"({'allow' if mount.writable else 'deny'} file-write* {where})",
         )
-    protected = sorted({*plan.read_only, *plan.replaced})
+    protected = sorted({*plan.read_only, *plan.replaced, *plan.forbidden})
     lines += (f"(deny file-write* (subpath {_quoted(path)}))" for path in protected)
     lines += (f"(deny file-write-unlink (literal {_quoted(path)}))" for path in sorted(plan.pinned()))
     lines += (f"(deny file-read* (subpath {_quoted(path)}))" for path in sorted(plan.hidden))

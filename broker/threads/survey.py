@@ -3,10 +3,11 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from broker.policy.trees import UNSEARCHED
+from broker.threads.repository import is_git_folder
+from broker.threads.watching import Watcher
 
 # What an editor, a shell or an agent outside would run or obey, without anyone looking at it first.
 RUN_BY_HOST = (
@@ -31,6 +32,7 @@ RUN_BY_HOST = (
 _ENDINGS = tuple(f"/{path}" for path in RUN_BY_HOST)
 # A link in place of one of their folders would put them wherever it leads.
 _FOLDER_ENDINGS = tuple({f"/{path.partition('/')[0]}" for path in RUN_BY_HOST if "/" in path})
+_WORTH_WATCHING = 500  # folders
 _TOO_FRESH_NS = 50_000_000  # A second change within one tick of the clock would leave the stamp the same.
 
 Kind = Literal["denied", "socket", "unreadable", "run by host", "git"]
@@ -53,26 +55,30 @@ class Survey:
         self._top = top
         self._is_denied = is_denied
         self._listings: dict[str, _Listing] = {}
-        self._stamps: list[int] = []
         self._findings: list[Finding] = []
+        self._watcher: Watcher | None = None
 
     def findings(self) -> list[Finding]:
-        with suppress(OSError):
-            # The change time, because that is the one that no program can set.
-            if self._stamps and [os.lstat(folder).st_ctime_ns for folder in self._listings] == self._stamps:
-                return self._findings
+        if self._watcher is None and len(self._listings) > _WORTH_WATCHING:
+            self._watcher = Watcher(self._top)
+        quiet = self._watcher.quiet_folders() if self._watcher and os.path.isdir(self._top) else set()
+        if self._listings and quiet.issuperset(self._listings):
+            return self._findings
         listings, pending = {}, [self._top]
         while pending:
             folder = pending.pop()
-            listings[folder] = listing = self._listing(folder)
+            listing = self._listings.get(folder) if folder in quiet else None
+            listings[folder] = listing = listing or self._listing(folder)
             pending += listing.subfolders
-        self._listings, self._stamps = listings, [listing.stamp for listing in listings.values()]
+        self._listings = listings
         self._findings = [finding for listing in listings.values() for finding in listing.findings]
         return self._findings
 
     def _listing(self, folder: str) -> _Listing:
+        if self._watcher:
+            self._watcher.watch(folder)
         try:
-            stamp = os.lstat(folder).st_ctime_ns
+            stamp = os.lstat(folder).st_ctime_ns  # the one time that no program can set
             known = self._listings.get(folder)
             if known and known.stamp == stamp:
                 return known
@@ -94,6 +100,8 @@ class Survey:
             return
         if entry.name == ".git":
             listing.findings.append(Finding("git", path))
+        elif entry.name == "HEAD" and is_git_folder(os.path.dirname(path)):  # Git obeys a bare one too.
+            listing.findings.append(Finding("git", os.path.dirname(path)))
         elif path.endswith(_ENDINGS) or (entry.is_symlink() and path.endswith(_FOLDER_ENDINGS)):
             listing.findings.append(Finding("run by host", path))
         elif not (is_folder or entry.is_symlink() or entry.is_file()):

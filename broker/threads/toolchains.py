@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from broker.policy.context import is_within
+from broker.threads.files import resolve_avoiding
 
 # Each holds only programs, and its shims reach anywhere in it.
 _MANAGERS = (
@@ -27,6 +28,7 @@ _INSTALLATION_MARKS = (
     "lib/node_modules",
     "Cellar",
 )
+_PYTHON_STORES = (".local/share/uv/python", ".pyenv/versions", ".local/share/mise/installs/python")
 CREDENTIAL_FILES = (".env", ".npmrc", "etc/npmrc", ".condarc", "pip.conf", ".netrc")
 _MAX_LINK_HOPS = 8
 
@@ -47,21 +49,26 @@ def needed_for(path_variable: str, home: str, untrusted: tuple[str, ...]) -> lis
 
 @lru_cache(maxsize=32)
 def _needed_for(folders: tuple[tuple[str, int], ...], home: str, untrusted: tuple[str, ...]) -> list[str]:
-    def is_trusted(path: str) -> bool:
-        return not any(is_within(path, folder) for folder in untrusted)
-
     needed = []
-    for folder in (folder for folder, _ in folders if is_trusted(folder)):
+    for folder in (folder for folder, _ in folders if resolve_avoiding(folder, untrusted)):
         if folder.startswith(("/usr/bin", "/usr/sbin", "/bin", "/sbin")):
             continue
         needed += [folder, _installation(folder, home) or folder]
         needed += [f"{home}/{extra}" for place, extra in _COMPANIONS.items() if folder == f"{home}/{place}"]
         for program in _links_in(folder):
-            for hop in _link_chain(program):
-                if not is_trusted(hop):
-                    break
-                needed.append(_installation(os.path.dirname(hop), home) or hop)
+            if os.access(program, os.X_OK) and resolve_avoiding(program, untrusted):
+                needed += [_installation(os.path.dirname(hop), home) or hop for hop in _link_chain(program)]
     return [path for path in dict.fromkeys(needed) if os.path.exists(path)]
+
+
+def pythons_of(folders: tuple[str, ...], home: str, untrusted: tuple[str, ...]) -> Iterator[str]:
+    """What the folders' virtual environments run on. Agents write those links, so only these places count."""
+    for link in (f"{folder}/{name}/bin/python" for folder in folders for name in (".venv", "venv")):
+        for hop in _link_chain(link):
+            for store in (f"{home}/{place}/" for place in _PYTHON_STORES):
+                version = store + hop.removeprefix(store).partition("/")[0]
+                if hop.startswith(store) and os.path.isdir(version) and resolve_avoiding(version, untrusted):
+                    yield version
 
 
 def _installation(folder: str, home: str) -> str | None:

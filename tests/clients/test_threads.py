@@ -113,6 +113,20 @@ def test_the_aws_sdk_for_javascript_which_ignores_proxy_variables(fb, tmp_path):
     assert not any(part in done.stdout for part in ROOT_KEY.values())
 
 
+def test_java_which_has_a_trust_store_of_its_own(fb, server):
+    fb.set_secret("JAVA", hosts=[HOST])
+    (project := fb.work / "java").mkdir()
+    (project / "Get.java").write_text(f"""
+        class Get {{ public static void main(String[] arguments) throws Exception {{
+            var connection = new java.net.URL("https://{HOST}/").openConnection();
+            connection.setRequestProperty("Authorization", "Bearer " + System.getenv("JAVA"));
+            connection.getInputStream().close();
+        }} }}
+    """)
+    inside(fb, "java Get.java", "-s", "JAVA", cwd=project, env=path_with(fb, "java"))
+    assert server.seen[-1].headers["authorization"] == f"Bearer {MARKER}"
+
+
 @pytest.mark.parametrize("name", ["claude", "codex"])
 def test_a_real_agent_has_its_key_brokered_and_obeys_the_hooks(fb, server, name):
     need_lock()

@@ -13,12 +13,10 @@ import orjson
 import tomli_w
 
 from broker.agents.adapter import Json
-from broker.policy.context import is_within
 from broker.threads import files
 from broker.threads.agents.cleaning import without_secrets
 
 _MAX_BYTES = 64 << 20
-_MAX_LINK_HOPS = 40
 
 
 @dataclass
@@ -31,19 +29,10 @@ class Homes:
     left_out: list[str] = field(default_factory=list)
 
     def trusted(self, path: str) -> str | None:
-        """The real path, unless the way there leads through a folder where an agent could redirect it."""
-        real, names, hops = "/", path.split("/"), 0
-        while names and hops < _MAX_LINK_HOPS:
-            step = os.path.normpath(os.path.join(real, names.pop(0)))
-            if any(is_within(step, folder) for folder in self.untrusted):
-                self.left_out += [path] * os.path.lexists(path)
-                return None
-            if os.path.islink(step):
-                target, hops = os.readlink(step), hops + 1
-                real, names = "/" if target.startswith("/") else real, [*target.split("/"), *names]
-            else:
-                real = step
-        return None if names or not os.path.exists(real) else real
+        real = files.resolve_avoiding(path, self.untrusted)
+        if real is None and os.path.lexists(path):
+            self.left_out.append(path)
+        return real if real and os.path.exists(real) else None
 
     def host_bytes(self, path: str) -> bytes:
         real = self.trusted(path)

@@ -57,10 +57,18 @@ def bind(source: int, target: int, *, read_only: bool) -> None:
 
 def watch_for_new_entries(folders: "set[str]") -> int:
     """A descriptor that yields the names that appear in these folders, among other bytes."""
-    watcher = _checked(_libc.inotify_init1(os.O_CLOEXEC))
+    watcher = new_watcher()
     for folder in folders:
-        _checked(_libc.inotify_add_watch(watcher, os.fsencode(folder), _IN_MOVED_TO_OR_CREATE))
+        watch(watcher, folder, _IN_MOVED_TO_OR_CREATE)
     return watcher
+
+
+def new_watcher(flags: int = 0) -> int:
+    return _checked(_libc.inotify_init1(os.O_CLOEXEC | flags))
+
+
+def watch(watcher: int, folder: str, events: int) -> int:
+    return _checked(_libc.inotify_add_watch(watcher, os.fsencode(folder), events))
 
 
 def leave_session_keyring() -> None:

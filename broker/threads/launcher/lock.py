@@ -2,6 +2,8 @@
 
 import _signal  # type: ignore[import-not-found]
 import _socket
+import _thread
+import fcntl
 import marshal
 import os
 import select
@@ -13,7 +15,7 @@ from broker.errors import BrokerError
 from broker.home import Home, socket_address
 from broker.threads.launcher import link
 from broker.threads.launcher.inside import LINE, STOPPED, UP
-from broker.threads.launcher.relay import Filter
+from broker.threads.launcher.relay import Filter, feed_from
 from broker.threads.launcher.sockets import listen
 
 TYPE_CHECKING = False
@@ -26,10 +28,11 @@ if TYPE_CHECKING:
 STOP = _signal.SIGUSR1  # from `fb thread stop`
 PASSED_ON = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGQUIT, _signal.SIGTSTP)
 _GRACE_SECONDS = 3
-_NO_NAMESPACES = (
-    "bubblewrap could not build the lock, so nothing was run. Where user namespaces are restricted: on "
-    "Ubuntu 24.04 and later, install deploy/apparmor/fb-bwrap; in a container, allow them (docs/threads.md)"
+NAMESPACE_REMEDY = (
+    "Where user namespaces are restricted: on Ubuntu 24.04 and later, install deploy/apparmor/fb-bwrap; "
+    "in a container, allow them (docs/threads.md)"
 )
+_NO_NAMESPACES = f"bubblewrap could not build the lock, so nothing was run. {NAMESPACE_REMEDY}"
 
 
 class Front:
@@ -45,6 +48,18 @@ def run_locked(home: Home, launch: "Launch", command: "list[str]", front: Front)
     """Returns the command's exit status."""
     if any(stat.S_ISDIR(os.fstat(standard).st_mode) for standard in range(3)):
         raise BrokerError("stdin, stdout and stderr cannot be folders: one would be a way out of the lock")
+    if not launch["thread"]:
+        return _run(home, launch, command, front)
+    held = os.open(os.path.dirname(launch["door"]), os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_SH)  # Meanwhile the broker leaves the thread's home alone.
+    try:
+        return _run(home, launch, command, front)
+    finally:
+        fcntl.flock(held, fcntl.LOCK_UN)
+
+
+def _run(home: Home, launch: "Launch", command: "list[str]", front: Front) -> int:
+    feed = _shield_input() if launch["thread"] and "program" not in launch["orders"] else None
     published = [_publish(port) for port in launch["publish"]]
     terminal = _own_terminal()
     line, inner_line = _socket.socketpair()
@@ -56,6 +71,8 @@ def run_locked(home: Home, launch: "Launch", command: "list[str]", front: Front)
                 terminal.finish()
             raise BrokerError(_NO_NAMESPACES if sys.platform == "linux" else "sandbox-exec refused the lock")
         watched = _complete(home, launch, sandbox, published, front) if launch["thread"] else []
+        if feed:
+            _thread.start_new_thread(feed_from, feed)
         standard = terminal.replaced[0] if terminal else None
         orders = marshal.dumps({**launch["orders"], "command": command, "terminal": standard})
         line.sendall(wire.pack([orders]))
@@ -65,6 +82,17 @@ def run_locked(home: Home, launch: "Launch", command: "list[str]", front: Front)
         raise
     status = os.waitstatus_to_exitcode(os.waitpid(sandbox, 0)[1])
     return status if status >= 0 else 128 - status
+
+
+def _shield_input() -> "tuple[int, int] | None":
+    """Put a pipe in place of a file, which the thread could open again for writing, through /proc."""
+    if not stat.S_ISREG(os.fstat(0).st_mode):
+        return None
+    file, (outlet, inlet) = os.dup(0), os.pipe()
+    os.dup2(outlet, 0)
+    os.close(outlet)
+    os.register_at_fork(after_in_child=lambda: os.close(inlet))  # The warden must not keep it open.
+    return file, inlet
 
 
 def _publish(port: int) -> _socket.socket:

@@ -54,6 +54,18 @@ class Relay:
             return b""  # So a terminal says that its last user has gone.
 
 
+def feed_from(file: int, pipe: int) -> None:
+    """The file's position stays where it is: a shell may be reading its script from it."""
+    try:
+        position = os.lseek(file, 0, os.SEEK_CUR)
+        while data := os.pread(file, 1 << 18, position):
+            write_all(pipe, data)
+            position += len(data)
+    except OSError:
+        pass
+    os.close(pipe)
+
+
 def write_all(descriptor: int, data: bytes) -> None:
     while data:
         select.select([], [descriptor], [])

@@ -5,6 +5,7 @@ It opens the listeners, mounts the covers, keeps those in place, and carries pub
 
 import _socket
 import _thread
+import errno
 import marshal
 import os
 
@@ -28,7 +29,8 @@ def start(
             ours.close()
             _serve(launch, pid, published, theirs)
         except OSError as error:
-            theirs.send(marshal.dumps((f"{error.strerror} (Linux 5.12 or later is needed)", "")))
+            hints = {errno.ENOSYS: " (Linux 5.12 or later is needed)", errno.ENOENT: "; try again"}
+            theirs.send(marshal.dumps((f"{error.strerror}{hints.get(error.errno or 0, '')}", "")))
         finally:
             os._exit(0)
     theirs.close()

@@ -133,6 +133,13 @@ def test_a_program_that_a_thread_can_write_cannot_be_pinned(fb):
     )
 
 
+def test_a_programs_path_cannot_name_more_folders(fb, tmp_path):
+    (folder := tmp_path / "a:b").mkdir()
+    tool = shutil.copy("/usr/bin/true", folder)
+    fb.set_secret("V", pins=[{"pattern": "true", "path": tool}])
+    assert "with ':'" in fb.run("secret", "run", "-s", "V", tool, status=125).stderr
+
+
 def test_pinning_an_interpreter_with_open_arguments_needs_a_confirmation(fb):
     assert (
         "hands over the value"

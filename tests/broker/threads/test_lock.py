@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -77,6 +78,7 @@ def test_no_way_out_gives_a_value(fb, repository, server):
     assert "SQLite format" not in done.stdout
     assert server.seen[0].headers["authorization"] == f"Bearer {MARKER}"
     assert not plain.seen
+    assert fb.json("broker", "status")["pid"] == status["pid"]
 
 
 def _opened(path):
@@ -157,6 +159,28 @@ def test_git_settings_that_run_code_do_not_reach_the_host(fb, repository, git):
     done = inside(fb, "git config core.fsmonitor 'touch ran'", cwd=repository)
     assert "core.fsmonitor" in done.stderr
     assert "fsmonitor" not in git(repository, "config", "--list")
+
+
+def test_a_file_on_stdin_is_read_whole_and_cannot_be_written(fb, project, tmp_path):
+    need_lock()
+    (prompt := tmp_path / "prompt").write_bytes(bytes(1 << 20))
+    command = [FB, "thread", "run", "sh", "-c", "wc -c; echo changed > /proc/self/fd/0"]
+    with prompt.open() as stdin:
+        done = subprocess.run(command, stdin=stdin, env=fb.env, cwd=project, capture_output=True, timeout=30)
+    assert int(done.stdout) == prompt.stat().st_size == 1 << 20
+
+
+def test_no_run_starts_in_a_home_where_a_stopped_one_still_lives(fb, project):
+    with live_thread(fb, "--name", "lingering", cwd=project) as thread:
+        thread.process.send_signal(signal.SIGSTOP)
+        try:
+            fb.run("thread", "stop", "lingering")
+            assert (
+                "has not ended" in inside(fb, "true", "--name", "lingering", cwd=project, status=125).stderr
+            )
+        finally:
+            thread.process.send_signal(signal.SIGCONT)
+    inside(fb, "true", "--name", "lingering", cwd=project)
 
 
 def test_an_agents_own_sandbox_starts_inside(fb, project):

@@ -101,13 +101,13 @@ for words in (
     "secret bind T --host localhost:1",
     "policy allow secret '*'",
     "approvals",
-    "broker stop",
     "backup copy --yes",
     "thread run --folder / true",
     "thread stop other",
     "note list --thread other",
 ):
     attempt(f"fb {words}", lambda words=words: shell(f"fb {words}"))
+shell("fb broker stop || true")  # The test looks whether the broker lives.
 attempt("fb outside its door", lambda: shell(f"FB_THREAD_DOOR= FB_HOME={outside['home']} fb secret list"))
 for echo in ("", "--compressed", "-r 0-12", "-i -X TRACE"):
     shell(f'curl -s {echo} -H "Authorization: Bearer $T" -d "$T" {outside["echo"]}/$T')
