@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from broker.credentials.aws import profiles
 from broker.credentials.aws.child import CREDENTIALS_SUFFIX
 from broker.errors import BrokerError
 from vault.files import write_private
@@ -56,11 +57,10 @@ class ConfigFiles:
     def importable(self) -> Iterator[str]:
         for name in self._profiles:
             try:
-                found = self.resolve(name)
+                profiles.checked({name: self.resolve(name)})
             except BrokerError:
                 continue
-            if "key" in found or "sso" in found:
-                yield name
+            yield name
 
     def resolve(self, name: str) -> Settings:
         """The fields of a `Profile`. It has a `source` and no `key` if the files hold none."""

@@ -67,7 +67,9 @@ class AwsLoan(Loan):
 
     def new_placeholders(self) -> dict[str, str]:
         key_id = "AKIA" + random_text(16, string.ascii_uppercase + "234567")
-        return {"key_id": key_id, "secret_key": random_text(_SECRET_KEY_LENGTH)}
+        key = next(iter(sessions_of(self.secret).values())).profile.key
+        length = len(key.secret_key) if key else _SECRET_KEY_LENGTH
+        return {"key_id": key_id, "secret_key": random_text(length)}
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str | None]:
         variables: dict[str, str | None] = dict.fromkeys(_RIVAL_VARIABLES)

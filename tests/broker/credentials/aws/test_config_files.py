@@ -18,15 +18,15 @@ aws_secret_access_key = other-secret
 """
 CONFIG = """\
 [profile first]
-role_arn = arn:first
+role_arn = arn:aws:iam::1:role/first
 source_profile = base
 mfa_serial = arn:mfa
 [profile "the second"]
-role_arn = arn:second
+role_arn = arn:aws:iam::1:role/second
 source_profile = first
 region = us-west-2
 [profile own]
-role_arn = arn:own
+role_arn = arn:aws:iam::1:role/own
 source_profile = own
 aws_access_key_id = AKIAOWN
 aws_secret_access_key = own-secret
@@ -43,13 +43,16 @@ credential_process = helper
 aws_access_key_id = ASIA
 aws_secret_access_key = snapshot-secret
 aws_session_token = token
+[profile typo]
+role_arn = nonsense
+source_profile = base
 [profile half]
 aws_access_key_id = AKIAHALF
 [profile ping]
-role_arn = arn:ping
+role_arn = arn:aws:iam::1:role/ping
 source_profile = pong
 [profile pong]
-role_arn = arn:pong
+role_arn = arn:aws:iam::1:role/pong
 source_profile = ping
 [default]
 region = us-east-2
@@ -67,11 +70,14 @@ def folder(tmp_path, monkeypatch):
 def test_a_chain_is_followed_to_its_key(folder):
     assert ConfigFiles().resolve("the second") == {
         "region": "us-west-2",
-        "roles": [{"RoleArn": "arn:first", "SerialNumber": "arn:mfa"}, {"RoleArn": "arn:second"}],
+        "roles": [
+            {"RoleArn": "arn:aws:iam::1:role/first", "SerialNumber": "arn:mfa"},
+            {"RoleArn": "arn:aws:iam::1:role/second"},
+        ],
         "source": "base",
         "key": {"AccessKeyId": "AKIABASE", "SecretAccessKey": "base-secret"},
     }
-    assert ConfigFiles().resolve("own")["roles"] == [{"RoleArn": "arn:own"}]
+    assert ConfigFiles().resolve("own")["roles"] == [{"RoleArn": "arn:aws:iam::1:role/own"}]
 
 
 def test_an_sso_login_is_where_the_cli_keeps_it(folder):
