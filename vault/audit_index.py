@@ -22,7 +22,7 @@ from vault.schema import audit
 
 BLOCK = 256  # Block n holds the records whose seq // BLOCK is n.
 MIN_SEARCH = 3  # The index holds every run of three characters.
-_BLOCKS_PER_COMMIT = 64
+_BLOCKS_AT_ONCE = 64
 _MAX_TAIL = 8 * BLOCK  # Records past the index that a chart counts by itself.
 _PUNCTUATION = re.compile(r'[",\\\x00-\x1f]')  # What JSON adds or escapes; pieces lie between.
 _TABLES = (
@@ -73,7 +73,7 @@ def _forget_what_is_gone(log: Database, index: Connection) -> None:
 def _add_blocks(log: Database, index: Connection) -> bool:
     query = select(audit).where(audit.c.seq > _covered(log, index)).order_by(audit.c.seq)
     with log.transaction() as connection:
-        rows = connection.execute(query.limit(BLOCK * _BLOCKS_PER_COMMIT)).all()
+        rows = connection.execute(query.limit(BLOCK * _BLOCKS_AT_ONCE)).all()
     rows = [row for row in rows if row.seq // BLOCK < rows[-1].seq // BLOCK]  # The last may still grow.
     if not rows:
         return False
@@ -141,19 +141,25 @@ def search(log: Database, page: Page) -> list[dict[str, Any]]:
         terms.append(f"events: ({' OR '.join(_phrase(f'<{event}>') for event in page.events)})")
     if not terms:
         return audit_query.read(log, page)
-    before = page.before or 1 << 62
-    query = "SELECT rowid FROM blocks WHERE blocks MATCH ? AND rowid <= ? ORDER BY rowid DESC"
-    covered, blocks = _ask(log, query, " AND ".join(terms), before // BLOCK)
-    ranges = [(covered + 1, before), *((number * BLOCK, (number + 1) * BLOCK - 1) for (number,) in blocks)]
     found: list[dict[str, Any]] = []
-    for first, last in ranges:
-        rest = replace(
-            page, limit=page.limit - len(found), before=None, within=(first, min(last, before - 1))
-        )
+    for within in _ranges_to_read(log, " AND ".join(terms), (page.before or 1 << 62) - 1):
+        rest = replace(page, limit=page.limit - len(found), before=None, within=within)
         found = audit_query.read(log, rest) + found
         if len(found) == page.limit:
             break
     return found
+
+
+def _ranges_to_read(log: Database, match: str, last: int) -> Iterator[tuple[int, int]]:
+    """From `last` backwards: the records that are not indexed, and the blocks that match."""
+    query = "SELECT rowid FROM blocks WHERE blocks MATCH ? AND rowid <= ? ORDER BY rowid DESC LIMIT ?"
+    while last > 0:
+        covered, blocks = _ask(log, query, match, last // BLOCK, _BLOCKS_AT_ONCE)
+        if covered < last:
+            yield covered + 1, last
+        for (number,) in blocks:
+            yield number * BLOCK, min((number + 1) * BLOCK - 1, last)
+        last = blocks[-1][0] * BLOCK - 1 if len(blocks) == _BLOCKS_AT_ONCE else 0
 
 
 def _phrase(text: str) -> str:

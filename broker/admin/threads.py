@@ -6,9 +6,11 @@ from typing import Any
 from fastapi import APIRouter
 
 from broker.admin.proof import TheBroker
+from broker.credentials.kinds import first_binding
 from broker.credentials.token import TokenLoan
 from broker.errors import BrokerError
 from broker.secret_requests import SecretRequest
+from broker.services import Services
 from broker.threads import files
 from broker.threads.kit import Kit
 
@@ -44,14 +46,14 @@ async def requests(broker: TheBroker) -> list[dict[str, Any]]:
     services = broker.services()
     return [
         request.describe()
-        | {"exists": request.name in services.catalog.names(), "goes_to": _hosts_for(request)}
+        | {"exists": request.name in services.catalog.names(), "goes_to": _hosts_for(services, request)}
         for request in services.secret_requests.pending()
     ]
 
 
-def _hosts_for(request: SecretRequest) -> tuple[str, ...]:
+def _hosts_for(services: Services, request: SecretRequest) -> tuple[str, ...]:
     """A well-known name keeps its provider's hosts: the agent may have named its own to get the value."""
-    return TokenLoan.default_binding(request.name).hosts or request.hosts
+    return first_binding(TokenLoan.kind, request.name, services.config.providers).hosts or request.hosts
 
 
 @proven.post("/requests/answer")

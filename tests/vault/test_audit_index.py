@@ -38,7 +38,8 @@ def new_log(folder, count, seed=1):
 
 
 @pytest.fixture
-def store(tmp_path):
+def store(tmp_path, monkeypatch):
+    monkeypatch.setattr(audit_index, "_BLOCKS_AT_ONCE", 3)  # so that a small log takes several turns
     store = new_log(tmp_path, 3000)
     audit_index.update(store.database)
     fill(store, 300, seed=2)  # past the index

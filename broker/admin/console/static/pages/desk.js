@@ -8,7 +8,7 @@ import { attempt, button, confirm, field, formDialog, iconButton, panel, prose, 
 
 const CARD = "application/x-fb-card";
 const heading = (column) => (column === "todo" ? "To do" : capital(column));
-const author = (item) => (item.by === "agent" ? "Agent" : "You");
+const author = (item) => capital(item.by);
 
 export function deskPanels(name) {
   const [board, notes] = [h("div.board"), h("div")];

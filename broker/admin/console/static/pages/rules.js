@@ -25,8 +25,10 @@ const MAX_RULES = 100;
 const FIRST_PATTERNS = 5;
 const SHOWN_APART = [...EFFECTS, "match", "regex", "reason", "examples", "counterexamples"];
 
-export const sayChange = ({ changed, version }) =>
-  toast(changed ? `The settings are now version ${version}.` : "Nothing changed.");
+export function sayChange({ changed, version, beaten_by: stronger = [] }) {
+  const change = changed ? `The settings are now version ${version}.` : "Nothing changed.";
+  toast([change, ...stronger.map((rule) => `\`${rule}\` still wins.`)].join(" "));
+}
 
 export function rulesPanel(changed) {
   let policy;
