@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from broker.policy.actions import CAPABILITIES, Action
+from broker.policy.actions import CAPABILITIES, Action, Capability
 
 EVENTS = ("prompt", "refusal")
 _DAY_MS = 86_400_000
@@ -18,6 +18,9 @@ class Place(NamedTuple):
     cwd: str
     workspace: tuple[str, ...]
     in_thread: bool
+    lent: frozenset[str] = frozenset()
+    trust_all: bool = False
+    trusted_tools: frozenset[Capability] = frozenset()
 
 
 class Prompt(NamedTuple):
@@ -54,7 +57,14 @@ class History:
 
     def _add(self, record: Mapping[str, Any]) -> None:
         action = Action.from_json(record["request"])
-        place = Place(record["cwd"], tuple(record["workspace"]), bool(record.get("thread")))
+        place = Place(
+            record["cwd"],
+            tuple(record["workspace"]),
+            bool(record.get("thread")),
+            frozenset(record.get("lent", ())),
+            bool(record.get("trust_all")),
+            frozenset(record.get("trusted_tools", ())),
+        )
         texts = (action.subject, action.path, *action.words, place.cwd, *place.workspace)
         well_formed = all(isinstance(text, str) for text in texts) and 0 <= record["at"] < _LAST_MS
         if not well_formed or action.capability not in CAPABILITIES:

@@ -65,6 +65,9 @@ class Replay:
             files,
             protected,
             place.in_thread,
+            place.lent,
+            place.trust_all,
+            place.trusted_tools,
             denied_files_hidden=not searches,
         )
         return replace(self._policy, layers=layers), context
