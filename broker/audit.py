@@ -1,15 +1,18 @@
 """Writing the audit log from the event loop. The records of one turn share one commit."""
 
 import asyncio
+import os
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import orjson
 
 from broker.errors import BrokerError
 from broker.log import explain, log
-from vault.audit import AuditStore, Entry, now_ms
+from vault.audit import AuditStore, Entry, export_line, now_ms
 from vault.errors import Locked
 
 _NOTE_SECONDS = 0.02
@@ -25,18 +28,26 @@ class Audit:
         self._waiting: list[tuple[int, asyncio.Future[int]]] = []
         self._timer: asyncio.TimerHandle | None = None
         self._closed = False
+        self._copy: BinaryIO | None = None
+        self.counts: defaultdict[tuple[str, str | None], int] = defaultdict(int)  # by event and decision
+
+    def also_write_to(self, path: Path) -> None:
+        """From now on, append each record to this file too, as `fb audit export` prints it."""
+        self._copy = os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab")
 
     def write(self, event: str, fields: Mapping[str, Any]) -> asyncio.Future[int]:
         """Resolves to the record's number once it is committed, and raises if it could not be."""
         if not self._waiting:
             self._loop.call_soon(self.flush)
         committed = self._loop.create_future()
+        self.counts[event, fields.get("decision")] += 1
         self._entries.append((now_ms(), event, None, orjson.dumps(fields).decode()))
         self._waiting.append((len(self._entries) - 1, committed))
         return committed
 
     def note(self, event: str, fields: Mapping[str, Any], about: int | None = None) -> None:
         """A record that nothing waits for. It joins the next commit, which is at most a moment away."""
+        self.counts[event, fields.get("decision")] += 1
         self._entries.append((now_ms(), event, about, orjson.dumps(fields).decode()))
         if self._timer is None:
             self._timer = self._loop.call_later(_NOTE_SECONDS, self._flush_notes)
@@ -60,6 +71,9 @@ class Audit:
             if self._closed:
                 raise Locked
             first = self.store.append(entries)
+            if self._copy:
+                self._copy.writelines(export_line(*record) for record in enumerate(entries, first))
+                self._copy.flush()
         except Exception as error:
             reason = f"the audit log cannot be written, so nothing is lent: {explain(error)}"
             log.error(reason)
@@ -78,6 +92,8 @@ class Audit:
         self.flush()
         self._closed = True
         self.store.database.close()
+        if self._copy:
+            self._copy.close()
 
     def _flush_notes(self) -> None:
         self._timer = None

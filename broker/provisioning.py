@@ -21,7 +21,7 @@ from vault.documents import Documents
 from vault.errors import VaultError
 from vault.files import move, write_private
 from vault.sealing import new_key
-from vault.slots import KEY_FILE, KEYRING, SlotKey
+from vault.slots import KEY_FILE, KEYRING, MEMORY, SlotKey
 from vault.store import Vault
 
 
@@ -34,13 +34,20 @@ def create_vault(home: Home, slot_keys: Sequence[SlotKey]) -> None:
     with launch.stopped(home), _workshop(home) as draft:
         require_no_vault(home)
         vault = Vault.create(Path(draft.vault), slot_keys)
-        documents = Documents(vault)
-        documents.start()
-        documents.put(AUTHORITY, new_authority())
-        documents.put(AUDIT_KEY, new_key())
-        _settle_here(vault)
+        _furnish(vault)
         _start_log(draft, vault, "init")
+        vault.database.close()
         _move_in(home, draft)
+
+
+def vault_in_memory(home: Home) -> tuple[Vault, SlotKey]:
+    """A vault that ends with this process, and its key, which is written nowhere."""
+    home.make_folders()
+    key = SlotKey(MEMORY, new_key())
+    vault = Vault.create(None, [key])
+    _furnish(vault)
+    _start_log(home, vault, "init")
+    return vault, key
 
 
 def restore_vault(home: Home, backup: Backup, key: SlotKey, extra_slots: Sequence[SlotKey]) -> Path | None:
@@ -58,6 +65,7 @@ def restore_vault(home: Home, backup: Backup, key: SlotKey, extra_slots: Sequenc
             vault.add_slot(slot_key)
         _settle_here(vault)
         _start_log(draft, vault, "restore")
+        vault.database.close()
         with launch.stopped(home):
             return _move_in(home, draft)
 
@@ -68,6 +76,7 @@ def reset_audit_log(home: Home, key: SlotKey) -> Path | None:
     vault.unlock(key)
     with _workshop(home) as draft:
         _start_log(draft, vault, "audit reset")
+        vault.database.close()
         with launch.stopped(home):
             replaced = _set_aside(home, files_of(Path(home.audit)))
             move(Path(draft.audit), Path(home.audit))
@@ -87,6 +96,14 @@ def _workshop(home: Home) -> Iterator[Home]:
         yield Home(folder)
 
 
+def _furnish(vault: Vault) -> None:
+    documents = Documents(vault)
+    documents.start()
+    documents.put(AUTHORITY, new_authority())
+    documents.put(AUDIT_KEY, new_key())
+    _settle_here(vault)
+
+
 def _settle_here(vault: Vault) -> None:
     """Seal what `~` means in rules, or whoever starts the broker could move it by setting HOME."""
     documents = Documents(vault)
@@ -96,7 +113,6 @@ def _settle_here(vault: Vault) -> None:
 
 def _start_log(draft: Home, vault: Vault, action: str) -> None:
     audit = AuditStore(Path(draft.audit), Documents(vault).read(AUDIT_KEY), new=True)
-    vault.database.close()
     audit.append([(now_ms(), "admin", None, orjson.dumps({"action": action, "decision": "allow"}).decode())])
     audit.database.checkpoint()
     audit.database.close()

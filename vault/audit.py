@@ -27,6 +27,15 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def export_line(seq: int, entry: Entry) -> bytes:
+    """A record as one line of JSON."""
+    at, event, about, body = entry
+    return orjson.dumps(
+        orjson.loads(body) | {"seq": seq, "at": at, "event": event, "about": about},
+        option=orjson.OPT_APPEND_NEWLINE,
+    )
+
+
 class AuditStore:
     """One thread appends and prunes. Any thread may read."""
 

@@ -11,7 +11,7 @@ from vault.errors import BadInput, StorageFailed
 from vault.limits import MAX_VALUE_BYTES
 from vault.records import NEWEST, SECRET, Record
 from vault.schema import records as table
-from vault.secrets import Secrets, _open_newest, _rebind
+from vault.secrets import Secrets, changing_secrets, open_newest, rebind
 from vault.store import Vault, now
 
 
@@ -27,16 +27,16 @@ class NewVersion(NamedTuple):
 def put_many(vault: Vault, versions: Mapping[str, NewVersion]) -> list[Record]:
     """As `Secrets.put` for each name, with a few statements in all."""
     added = []
-    with vault.transaction(write=True) as (connection, keys):
+    with changing_secrets(vault) as (connection, keys):
         rows, marks = (
             {str(row[1]): row for row in records.newest_rows(connection, space)} for space in (SECRET, NEWEST)
         )
         for name, new in versions.items():
             known = name in rows or name in marks
-            newest = _open_newest(keys, name, rows.get(name), marks.get(name)) if known else None
+            newest = open_newest(keys, name, rows.get(name), marks.get(name)) if known else None
             added.append(_next_version(newest, name, new))
             if newest and newest.binding != new.binding:
-                _rebind(connection, keys, name, new.binding)
+                rebind(connection, keys, name, new.binding)
         if outdated := [{"of_name": name} for name in versions if name in marks]:
             named = (table.c.space == NEWEST) & (table.c.name == bindparam("of_name"))
             connection.execute(delete(table).where(named), outdated)
@@ -47,8 +47,8 @@ def put_many(vault: Vault, versions: Mapping[str, NewVersion]) -> list[Record]:
 
 
 def bind_many(vault: Vault, bindings: Mapping[str, str]) -> list[Record]:
-    with vault.transaction(write=True) as (connection, keys):
-        return [_rebind(connection, keys, name, binding) for name, binding in bindings.items()]
+    with changing_secrets(vault) as (connection, keys):
+        return [rebind(connection, keys, name, binding) for name, binding in bindings.items()]
 
 
 def read_back(vault: Vault, values: Mapping[str, bytes]) -> None:

@@ -15,7 +15,8 @@ from vault.errors import Damaged, NewerFormat, StorageFailed, VaultError
 from vault.schema import REVISION
 
 # A rollback journal and zeroed pages leave nothing behind that a replaced key could open.
-KEYS_PRAGMAS = ("journal_mode=DELETE", "synchronous=EXTRA", "secure_delete=ON")
+# Without a spill, a key rotation shuts readers out only while it commits.
+KEYS_PRAGMAS = ("journal_mode=DELETE", "synchronous=EXTRA", "secure_delete=ON", "cache_spill=OFF")
 # The log holds no secrets, and is written on every request.
 LOG_PRAGMAS = ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=OFF")
 
@@ -30,13 +31,20 @@ _DAMAGE_CODES = (
 
 
 class Database:
-    def __init__(self, path: Path, pragmas: tuple[str, ...], remedy: str = "`fb restore` a backup") -> None:
-        self.path = path
+    def __init__(
+        self, path: Path | None, pragmas: tuple[str, ...], remedy: str = "`fb restore` a backup"
+    ) -> None:
+        self.path = path or Path(f"/memory-{os.urandom(8).hex()}")
         self._remedy = remedy
         self._direct: PoolProxiedConnection | None = None
-        if not path.exists():
+        if path and not path.exists():
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-        self._engine = create_engine(URL.create("sqlite", database=str(path)), hide_parameters=True)
+        url = URL.create("sqlite", database=str(path))
+        if path is None:
+            # Unlike `:memory:`, this is one database for all of the pool's connections.
+            url = URL.create("sqlite", database=f"file:{self.path}", query={"vfs": "memdb", "uri": "true"})
+            pragmas = ("temp_store=MEMORY",)
+        self._engine = create_engine(url, hide_parameters=True)
 
         @event.listens_for(self._engine, "connect")
         def configure(connection: sqlite3.Connection, _record: Any) -> None:

@@ -15,6 +15,9 @@ SECRET = "secret"
 DOCUMENT = "document"
 # One empty record a secret, under its newest version's number, so that deleting that version shows.
 NEWEST = "newest"
+INDEX = "index"  # the document that names the current version of every other
+# An empty record that is sealed anew with each change to a secret, so that a change is cheap to notice.
+STAMP = "stamp"
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +87,17 @@ def newest_rows(connection: Connection, space: str) -> Sequence[Sequence[Any]]:
     newest = select(func.max(other.c.version)).where(other.c.space == space, other.c.name == table.c.name)
     query = select(table).where(table.c.space == space, table.c.version == newest.scalar_subquery())
     return connection.execute(query.order_by(table.c.name)).all()
+
+
+def stamp(connection: Connection, keys: Keys) -> None:
+    remove(connection, STAMP, SECRET)
+    add(connection, keys, Record(STAMP, SECRET, 1, STAMP, "{}", 0, b""))
+
+
+def nonce_of(space: str, name: str) -> ColumnElement[bytes]:
+    """A value that is new each time that the record is written."""
+    nonce = func.substr(table.c.sealed, 1, sealing.NONCE_BYTES)
+    return select(nonce).where(_named(space, name), table.c.version == 1).scalar_subquery()
 
 
 def _named(space: str, name: str) -> ColumnElement[bool]:

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 KEY_BYTES = 32
-_NONCE_BYTES = 12
+NONCE_BYTES = 12
 _HPKE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.AES_256_GCM)
 
 Context = tuple[str | int, ...]
@@ -27,13 +27,13 @@ def new_key() -> bytes:
 
 
 def seal(key: bytes, plaintext: bytes, context: Context) -> bytes:
-    nonce = os.urandom(_NONCE_BYTES)
+    nonce = os.urandom(NONCE_BYTES)
     return nonce + AESGCM(key).encrypt(nonce, plaintext, orjson.dumps(context))
 
 
 def unseal(key: bytes, sealed: bytes, context: Context) -> bytes:
     try:
-        return AESGCM(key).decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], orjson.dumps(context))
+        return AESGCM(key).decrypt(sealed[:NONCE_BYTES], sealed[NONCE_BYTES:], orjson.dumps(context))
     # SQLite keeps any type in any column, so a damaged row may not even hold bytes.
     except (InvalidTag, ValueError, TypeError):
         raise Unauthentic from None

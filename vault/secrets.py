@@ -1,6 +1,7 @@
 """Named secrets and their versions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,13 @@ def unknown(name: str) -> NotFound:
     return NotFound(f"there is no secret named {name}; `fb secret list` shows the names")
 
 
+@contextmanager
+def changing_secrets(vault: Vault) -> Iterator[tuple[Connection, Keys]]:
+    with vault.transaction(write=True) as (connection, keys):
+        yield connection, keys
+        records.stamp(connection, keys)
+
+
 class Secrets:
     def __init__(self, vault: Vault) -> None:
         self._vault = vault
@@ -30,7 +38,7 @@ class Secrets:
             marks = {str(row[1]): row for row in records.newest_rows(connection, NEWEST)}
             for name in rows | marks:
                 try:
-                    found[name] = _open_newest(keys, name, rows.get(name), marks.get(name))
+                    found[name] = open_newest(keys, name, rows.get(name), marks.get(name))
                 except Damaged as damage:
                     found[name] = damage
         return found
@@ -45,12 +53,12 @@ class Secrets:
             raise BadInput("the value is empty")
         if len(value) > MAX_VALUE_BYTES:
             raise BadInput(f"the value is larger than the limit of {MAX_VALUE_BYTES >> 20} MiB")
-        with self._vault.transaction(write=True) as (connection, keys):
+        with changing_secrets(self._vault) as (connection, keys):
             newest = records.read_version(connection, keys, SECRET, name)
             if newest and newest.kind != kind:
                 raise BadInput(f"{name} is of kind {newest.kind}; remove it first to store another kind")
             if newest and newest.binding != binding:
-                _rebind(connection, keys, name, binding)
+                rebind(connection, keys, name, binding)
             record = Record(SECRET, name, newest.version + 1 if newest else 1, kind, binding, now(), value)
             records.add(connection, keys, record)
             records.remove(connection, NEWEST, name)
@@ -58,16 +66,16 @@ class Secrets:
         return record
 
     def bind(self, name: str, binding: str) -> Record:
-        with self._vault.transaction(write=True) as (connection, keys):
-            return _rebind(connection, keys, name, binding)
+        with changing_secrets(self._vault) as (connection, keys):
+            return rebind(connection, keys, name, binding)
 
     def remove(self, name: str) -> None:
-        with self._vault.transaction(write=True) as (connection, _):
+        with changing_secrets(self._vault) as (connection, _):
             if not sum(records.remove(connection, space, name) for space in (SECRET, NEWEST)):
                 raise unknown(name)
 
 
-def _open_newest(keys: Keys, name: str, row: Sequence[Any] | None, mark: Sequence[Any] | None) -> Record:
+def open_newest(keys: Keys, name: str, row: Sequence[Any] | None, mark: Sequence[Any] | None) -> Record:
     if row and mark:
         record = records.open_row(keys, row)
         if record.version == records.open_row(keys, mark).version:
@@ -82,7 +90,7 @@ def _versions(connection: Connection, keys: Keys, name: str) -> list[Record]:
     return versions
 
 
-def _rebind(connection: Connection, keys: Keys, name: str, binding: str) -> Record:
+def rebind(connection: Connection, keys: Keys, name: str, binding: str) -> Record:
     # Every version, so that no row in the file carries an older, wider binding.
     rebound = [replace(record, binding=binding) for record in _versions(connection, keys, name)]
     records.reseal(connection, keys, rebound)

@@ -18,6 +18,7 @@ PASSPHRASE = "passphrase"
 KEY_FILE = "key-file"
 KEYRING = "keyring"
 KMS = "kms"
+MEMORY = "memory"  # of a vault that is never stored
 
 # RFC 9106's second recommended setting.
 _ARGON2 = {"memory_kib": 65_536, "passes": 3, "lanes": 4}

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
-from vault import rotation, slots
+from vault import records, rotation, slots
 from vault.database import KEYS_PRAGMAS, Database
 from vault.errors import BadInput, Locked, NotFound, WrongKey
 from vault.keys import Keys, read_keys, read_slots, write_keys, write_slots
@@ -17,6 +17,9 @@ from vault.slots import KEY_FILE, PASSPHRASE, Slot, SlotKey
 
 # Anything that runs as the user can ask the keyring, so its key proves nothing.
 PROOF_KINDS = (PASSPHRASE, KEY_FILE)
+_COUNTERS = select(
+    records.nonce_of(records.STAMP, records.SECRET), records.nonce_of(records.DOCUMENT, records.INDEX)
+)
 
 
 def now() -> int:
@@ -28,11 +31,13 @@ class Vault:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.is_shared = False  # whether other brokers write to it too
         self._keys: Keys | None = None
         self._turn = threading.RLock()
 
     @classmethod
-    def create(cls, path: Path, slot_keys: Sequence[SlotKey]) -> "Vault":
+    def create(cls, path: Path | None, slot_keys: Sequence[SlotKey]) -> "Vault":
+        """Without a path, the vault is in memory."""
         keys = Keys.generate(1, now())
         first_slots = [slots.new_slot(key, keys.root, now()) for key in slot_keys]
         vault = cls(Database(path, KEYS_PRAGMAS))
@@ -63,6 +68,12 @@ class Vault:
     def transaction(self, *, write: bool = False) -> Iterator[tuple[Connection, Keys]]:
         with self._turn, self.database.transaction(write=write) as connection:
             yield connection, self.keys
+
+    def counters(self) -> tuple[object, object]:
+        """Two values that change with each commit of a secret, and of a document. Waits for no turn."""
+        with self.database.transaction() as connection:
+            secrets, documents = connection.execute(_COUNTERS).one()
+        return secrets, documents
 
     def unlock(self, key: SlotKey) -> None:
         with self._turn, self.database.transaction() as connection:

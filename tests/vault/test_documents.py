@@ -34,3 +34,13 @@ def test_tampering_brings_back_neither_older_rules_nor_the_default(documents, sq
     sql(statement)
     with pytest.raises(Damaged, match="fb restore"):
         documents.read("rules", default=b"default")
+
+
+def test_an_update_writes_only_what_changed(documents, vault):
+    before = vault.counters()
+    assert documents.update("config", bytes, b"") == b"strict"
+    assert documents.update("new", bytes, b"default") == b"default"
+    assert vault.counters() == before
+    assert documents.update("new", bytes.upper, b"default") == documents.read("new") == b"DEFAULT"
+    assert documents.versions() == {"rules": 2, "config": 2, "new": 1}
+    assert [now == then for now, then in zip(vault.counters(), before, strict=True)] == [True, False]
