@@ -4,32 +4,46 @@ import os
 import resource
 import sys
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 import uvloop
 
 from broker import launch
+from broker.core import Broker
 from broker.daemon import serve
 from broker.errors import FAILED, BrokerError
 from broker.home import Home
 from broker.log import explain, start_logging
 from broker.processes import protect_memory
+from broker.serving import Serving
+from broker.storage import open_vault
+from vault import key_file
 
 _OPEN_FILES = 65_536
 
 
-def main(background: bool) -> None:
+def main(background: bool, serving: Serving) -> None:
     protect_memory()
     os.umask(0o077)
     _raise_file_limit()
     home = Home.from_environment()
     launch.require_vault(home)
     home.make_folders()
-    start_logging(home.log if background else None)
-    if background:
+    start_logging(home.log if background else None, as_json=serving.json_logs)
+    if home.is_device and serving.listen:
+        raise BrokerError("this machine is a device of another broker, and holds nothing to serve")
+    if background or serving.listen:
         launch.take_over(home)  # Everything is imported by now, so an older broker's callers barely wait.
     elif not launch.try_lock(os.open(home.daemon_lock, os.O_CREAT | os.O_RDWR, 0o600)):
         raise BrokerError("a broker is already running; stop it with `fb broker stop`")
-    uvloop.run(serve(home, _detach if background else lambda: None))
+    unlock = partial(_unlock_with, Path(serving.key_file)) if serving.key_file else Broker.unlock_by_itself
+    uvloop.run(serve(home, open_vault(home), serving, unlock, _detach if background else lambda: None))
+
+
+async def _unlock_with(path: Path, broker: Broker) -> None:
+    """A restart does not undo `fb lock`."""
+    await broker.unlock(key_file.read(path), by_itself=True)
 
 
 def _raise_file_limit() -> None:
@@ -55,7 +69,7 @@ if __name__ == "__main__":
     if in_background and os.fork():
         os._exit(0)
     try:
-        main(in_background)
+        main(in_background, Serving() if in_background else Serving.from_argument(sys.argv[1]))
     except Exception as error:
         print(f"{'' if in_background else 'fb: '}{explain(error)}", file=sys.stderr)
         sys.exit(FAILED)

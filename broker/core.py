@@ -2,14 +2,17 @@
 
 import asyncio
 import os
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from broker import parking
 from broker.home import Home
 from broker.log import explain, log
 from broker.proxy.listener import Proxy
-from broker.services import Loaded, Services
+from broker.services import LOCKED, Loaded, Services
+from broker.storage import exclusively
 from broker.version import VERSION, build
 from vault import key_file
 from vault.documents import Documents
@@ -18,11 +21,12 @@ from vault.secrets import Secrets
 from vault.slots import KEY_FILE, KEYRING, KMS, Slot, SlotKey
 from vault.store import Vault
 
-_LOCKED = "locked"  # A document, which is not empty from `fb lock` to `fb unlock`.
+if TYPE_CHECKING:
+    from broker.team.replica import Replica
 
 
 class Broker:
-    def __init__(self, home: Home, vault: Vault, proxy_port: int) -> None:
+    def __init__(self, home: Home, vault: Vault, proxy_port: int, serves_devices: bool = False) -> None:
         self.home = home
         self.vault = vault
         self.secrets = Secrets(vault)
@@ -31,8 +35,9 @@ class Broker:
         self.proxy_port = proxy_port
         self.proxy = Proxy(self.services)
         self.stop_requested = asyncio.Event()
-        # Held across a change to the vault and to its copy in memory, so that the two agree.
-        self.changing = asyncio.Lock()
+        self.serves_devices = serves_devices
+        self.turn = asyncio.Lock()  # to touch the vault's copy in memory
+        self._replica: Replica | None = None
         self.admin_sessions: dict[str, float] = {}
         self._services: Services | None = None
         self._why_locked = ""
@@ -41,6 +46,28 @@ class Broker:
         if self._services is None:
             raise VaultError(self._why_locked or str(Locked()))
         return self._services
+
+    def replica(self) -> "Replica":
+        self.services()
+        assert self._replica
+        return self._replica
+
+    @property
+    def changing(self) -> AbstractAsyncContextManager[None]:
+        """Held across a change to the vault and to its copy in memory, so that the two agree."""
+        return self._changing()
+
+    @asynccontextmanager
+    async def _changing(self) -> AsyncIterator[None]:
+        async with exclusively(self.vault, "change"), self.turn:
+            if self._replica:
+                await self._replica.catch_up()
+            yield
+
+    async def catch_up(self) -> None:
+        if self._replica:
+            async with self.turn:
+                await self._replica.catch_up()
 
     @property
     def is_locked(self) -> bool:
@@ -66,7 +93,7 @@ class Broker:
             return
         for slot in sorted(self.vault.slots(), key=lambda slot: slot.kind == KMS):  # The network comes last.
             try:
-                if key := await asyncio.to_thread(_key_at_hand, slot):
+                if key := await asyncio.to_thread(key_at_hand, slot):
                     await self.unlock(key, by_itself=True)
                     return
             except VaultError as error:
@@ -75,27 +102,31 @@ class Broker:
                 log.warning("slot %s did not open the vault: %s", slot.id, error)
 
     async def unlock(self, key: SlotKey, *, by_itself: bool = False) -> None:
-        async with self.changing:
+        async with self.turn:
             if not self.is_locked:
                 await asyncio.to_thread(self.vault.prove, key)
                 return
             await asyncio.to_thread(self.vault.unlock, key)
             try:
                 # Anyone can remove the marker, so it is the sealed word that counts.
-                sealed_shut = self.documents.read(_LOCKED, default=b"")
+                sealed_shut = self.documents.read(LOCKED, default=b"")
                 if sealed_shut and by_itself:
                     self.vault.lock()
                     self._mark_locked()
                     return
                 loaded = await asyncio.to_thread(Loaded.read, self.home, self.vault)
                 if sealed_shut:
-                    self.documents.put(_LOCKED, b"")
+                    self.documents.put(LOCKED, b"")
                 Path(self.home.locked_marker).unlink(missing_ok=True)
                 self._services = Services(self.home, loaded, self.proxy_port)
             except BaseException:
                 self.vault.lock()
                 raise
             self._why_locked = ""
+            if self.serves_devices or self.vault.is_shared:
+                from broker.team.replica import Replica
+
+                self._replica = Replica(self, self._services)
             self._services.audit.note("broker", {"action": "unlock", "slot": key.kind})
 
     async def lock(self) -> None:
@@ -110,14 +141,17 @@ class Broker:
 
     async def close(self, action: str) -> None:
         """Put the leases aside and forget every key. Nothing that fails on the way prevents that."""
-        async with self.changing:
+        async with self.turn:
             services, self._services = self._services, None
+            if self._replica:
+                self._replica.close()
+                self._replica = None
             self.admin_sessions.clear()
             if services is None:
                 return
             try:
                 if action == "lock":
-                    self.documents.put(_LOCKED, b"1")
+                    self.documents.put(LOCKED, b"1")
             except Exception as error:
                 log.error("only %s keeps the vault locked: %s", self.home.locked_marker, explain(error))
             try:
@@ -132,7 +166,7 @@ class Broker:
             services.audit.close()
 
 
-def _key_at_hand(slot: Slot) -> SlotKey | None:
+def key_at_hand(slot: Slot) -> SlotKey | None:
     if slot.kind == KEY_FILE:
         return key_file.read(Path(str(slot.unverified_parameters().get("path"))))
     if slot.kind == KEYRING:

@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,21 +17,32 @@ from broker.home import Home, socket_address
 from broker.log import log
 from broker.proxy import listener
 from broker.proxy.session import Entrance
+from broker.serving import Serving
 from vault.store import Vault
 
 _HOUSEKEEPING_SECONDS = 5
 _DRAIN_SECONDS = 10
 
 
-async def serve(home: Home, announce_ready: Callable[[], None]) -> None:
+async def serve(
+    home: Home,
+    vault: Vault,
+    serving: Serving,
+    unlock: Callable[[Broker], Awaitable[None]],
+    announce_ready: Callable[[], None],
+) -> None:
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(_log_without_data)
-    vault = Vault.open(Path(home.vault))
     proxy_socket = listener.bind(Path(home.port_file))
-    broker = Broker(home, vault, proxy_socket.getsockname()[1])
+    broker = Broker(home, vault, proxy_socket.getsockname()[1], bool(serving.listen or serving.status_listen))
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, broker.stop_requested.set)
-    await broker.unlock_by_itself()
+    await unlock(broker)
+    team = None
+    if broker.serves_devices:
+        from broker.team.listening import TeamPorts
+
+        await (team := TeamPorts(broker)).open(serving)
 
     admin_door = AdminDoor(broker, _bind_door(home.admin_door))
     proxy = await broker.proxy.listen(proxy_socket, Entrance())
@@ -41,6 +52,8 @@ async def serve(home: Home, announce_ready: Callable[[], None]) -> None:
     announce_ready()
 
     await _keep_house(broker)
+    if team:
+        await team.drain(_DRAIN_SECONDS)
     await admin_door.close()
     await broker.proxy.wait_for_lull(_DRAIN_SECONDS)
     proxy.close()

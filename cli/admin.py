@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from broker.door.client import call
-from broker.errors import BrokerError
+from broker.errors import BrokerError, Refusal
 from broker.home import Home, socket_address
 from broker.processes import protect_memory
 from cli import prompts
@@ -38,6 +38,9 @@ def admin_key(context: typer.Context) -> SlotKey:
 
 def read_admin_key(path: Path | None) -> SlotKey:
     protect_memory()
+    if path is None and (home := Home.from_environment()).is_device:
+        own = f"for this machine's threads and config, use `fb --key-file {home.device_key}`"
+        raise Refusal(f"secrets, rules and approvals are changed by an admin, at the team broker; {own}")
     return key_file.read(path) if path else prompts.passphrase()
 
 

@@ -15,6 +15,7 @@ from cli.commands import (
     config,
     console,
     desk,
+    device,
     doctor,
     hook,
     key,
@@ -51,6 +52,7 @@ for group in (
     audit,
     key,
     config,
+    device,
     broker,
 ):
     app.add_typer(group.app)

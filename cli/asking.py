@@ -19,8 +19,10 @@ _DURATIONS = {"hour": "For an hour", "thread": "For this thread", "always": "Alw
 
 
 def asker(approval: Approval) -> str:
-    return f"{approval['program']} in " + (
-        f"thread {approval['thread']}" if approval["thread"] else approval["cwd"]
+    return (
+        f"{approval['program']} in "
+        + (f"thread {approval['thread']}" if approval["thread"] else approval["cwd"])
+        + (f" on {approval['user']}'s {approval['device']}" if approval["device"] else "")
     )
 
 

@@ -84,7 +84,7 @@ def with_approvals(attempt: "Callable[[int], Answer]", key_file: "str | None") -
             if waiting.approval_id in asked:
                 raise
             asked.add(waiting.approval_id)
-            if not (os.isatty(0) and os.isatty(2)):
+            if not (os.isatty(0) and os.isatty(2)) or Home.from_environment().is_device:
                 os.write(2, f"fb: waiting for a person to answer approval {waiting.approval_id}\n".encode())
                 return attempt(_AS_LONG_AS_ALLOWED)
             from cli.asking import ask_here

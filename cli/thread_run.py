@@ -28,17 +28,34 @@ _VALUED = (
     "--trust-tools",
     "--net",
 )
-_FLAGS = ("--trust-all", "--no-interactive", "--reset")
+_FLAGS = ("--trust-all", "--no-interactive", "--reset", "--ephemeral", "--fail-on-refusal")
+_EPHEMERAL = ("--from-env", "--policy", "--config", "--audit-file")
 
 
 def main(arguments: "list[str]", key_file: "str | None") -> None:
-    parsed = parse(arguments, {"-s": "--secret", **{name: name for name in _VALUED}}, _FLAGS, _USAGE)
+    parsed = parse(
+        arguments, {"-s": "--secret", **{name: name for name in (*_VALUED, *_EPHEMERAL)}}, _FLAGS, _USAGE
+    )
     if parsed is None:
         return
     options, command = parsed
     for option in options.keys() & {"--folder", "--read"}:
         options[option] = [os.path.realpath(folder) for folder in options[option] if folder]
-    home = Home.from_environment()
+    own = {name: options.pop(name) for name in (*_EPHEMERAL, "--fail-on-refusal") if name in options}
+
+    def run(home: Home, chosen: "dict[str, list[str]]") -> int:
+        return _run(home, chosen, command, key_file)
+
+    if options.pop("--ephemeral", None) is not None:
+        from cli import ephemeral
+
+        os._exit(ephemeral.run(options, own, run, _tell))
+    if own:
+        raise BrokerError(f"{min(own)} needs --ephemeral")
+    os._exit(run(Home.from_environment(), options))
+
+
+def _run(home: Home, options: "dict[str, list[str]]", command: "list[str]", key_file: "str | None") -> int:
     passed = [os.fsencode(f"{name}={value}") for name, value in os.environ.items() if is_passed_in(name)]
     given = [[os.fsencode(word) for word in (name, *values)] for name, values in options.items()]
 
@@ -46,7 +63,7 @@ def main(arguments: "list[str]", key_file: "str | None") -> None:
         head = [
             wire.patience("--no-interactive" not in options, seconds),
             os.getcwdb(),
-            os.fsencode(command[0]),
+            *map(os.fsencode, command),
         ]
         return call(home, "thread-start", *wire.join_lists(head, passed, *given))
 
@@ -59,10 +76,9 @@ def main(arguments: "list[str]", key_file: "str | None") -> None:
     for notice in launch["notices"]:
         _tell(notice)
     try:
-        status = run_locked(home, launch, command, Front(_tell, Filter(), _suspend))
+        return run_locked(home, launch, command, Front(_tell, Filter(), _suspend))
     finally:
         _report(home, launch["thread"])
-    os._exit(status)
 
 
 def _report(home: Home, thread: str) -> None:

@@ -9,6 +9,7 @@ from broker.admin import (
     audit,
     aws,
     config,
+    devices,
     importing,
     keys,
     policy,
@@ -20,8 +21,15 @@ from broker.admin import (
 from broker.admin.console import opening
 from broker.admin.serving import EmbeddedServer, new_app
 from broker.core import Broker
+from broker.errors import Refusal
 
-AREAS = (secrets, keys, config, audit, policy, approvals, threads, aws, importing, opening)
+AREAS = (secrets, keys, config, audit, policy, approvals, threads, aws, importing, opening, devices)
+
+_OF_A_DEVICE = (threads, config)
+
+
+async def _refuse() -> None:
+    raise Refusal("this is done by an admin, at the team broker")
 
 
 def create_app(broker: Broker) -> FastAPI:
@@ -31,7 +39,8 @@ def create_app(broker: Broker) -> FastAPI:
     app.include_router(report.reading)
     for area in AREAS:
         app.include_router(area.reading)
-        app.include_router(area.proven, dependencies=[Depends(proof.require_session)])
+        guard = _refuse if broker.home.is_device and area not in _OF_A_DEVICE else proof.require_session
+        app.include_router(area.proven, dependencies=[Depends(guard)])
     return app
 
 

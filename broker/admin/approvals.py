@@ -30,9 +30,11 @@ def _describe(approval: Approval) -> dict[str, Any]:
         "id": approval.id,
         "asked": approval.asked,
         "program": caller.who.get("program"),
-        "thread": caller.thread.name if caller.thread else None,
+        "thread": caller.who.get("thread"),
+        "device": caller.who.get("device"),
+        "user": caller.who.get("user"),
         "cwd": caller.context.cwd,
-        "waiting": approval.waiting,
+        "waiting": approval.waiting + approval.waiting_elsewhere,
         "code_for": approval.code_for or None,
         **approval.decision.to_json(),
         "tiers": [

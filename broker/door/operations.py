@@ -50,9 +50,17 @@ async def presign(call: Call) -> list[bytes]:
 
 
 async def secrets(call: Call) -> list[bytes]:
-    catalog = call.broker.services().catalog
+    services = call.broker.services()
+    if services.link:
+        await services.link.require_contact()
+    catalog = services.catalog
     names = texts(call.fields) or catalog.names()
     return [orjson.dumps([catalog.describe(name) for name in names])]
+
+
+async def rules(call: Call) -> list[bytes]:
+    rulebook = call.thread().rules.rulebook if call.thread else call.broker.services().gate.rulebook
+    return [orjson.dumps(rulebook.to_json())]
 
 
 async def status(call: Call) -> list[bytes]:
@@ -73,7 +81,7 @@ async def stop(call: Call) -> list[bytes]:
     return []
 
 
-_ANYWHERE = (run, hook, check, presign, secrets, status, ping, lock, *of_threads.ANYWHERE)
+_ANYWHERE = (run, hook, check, presign, secrets, rules, status, ping, lock, *of_threads.ANYWHERE)
 _OUTSIDE_THREADS = (stop, *of_threads.OUTSIDE)
 
 

@@ -56,7 +56,7 @@ async def start(services: Services, job: Job) -> None:
             tidying.callback(files.remove, kit.top)
         else:
             launch = launching.unlocked(
-                job.caller.context.cwd, base | {n: v for n, v in job.lent.items() if v}
+                job.caller.context.cwd, base | {n: v for n, v in job.lent.items() if v is not None}
             )
         launch["orders"]["environment"] |= variables
         launch["orders"] |= {"files": in_files, "program": job.injection.program}

@@ -18,7 +18,7 @@ from broker.policy.tiers import Tier
 State = Literal["pending", "allowed", "denied"]
 
 # How long an approval is remembered after it enters each state.
-_LIFETIME_SECONDS: dict[State, int] = {
+LIFETIME_SECONDS: dict[State, int] = {
     "pending": 3600,
     "allowed": 600,  # for a caller that had stopped waiting; its retry uses it up
     "denied": 60,  # so that a loop of retries does not ask again at once
@@ -42,13 +42,15 @@ class Approval:
     state: State = "pending"
     prompt: int | None = None  # its record in the audit log
     waiting: int = 0
+    is_adopted: bool = False  # Another replica or a device asked it, and only that can decide it again.
+    waiting_elsewhere: int = 0
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     code_for: str = ""  # Set if a yes has to bring a one-time code, which no rule can stand in for.
     code: str = field(default="", repr=False)
 
     @property
     def is_stale(self) -> bool:
-        return time.time() - self.since > _LIFETIME_SECONDS[self.state] and not self.waiting
+        return time.time() - self.since > LIFETIME_SECONDS[self.state] and not self.waiting
 
     @property
     def is_taken(self) -> bool:
@@ -63,7 +65,7 @@ class Approval:
     async def wait_for_code(self) -> str:
         """For as long as the question stays in the queue."""
         with self.joined():
-            await self.wait_until(asyncio.get_running_loop().time() + _LIFETIME_SECONDS["pending"])
+            await self.wait_until(asyncio.get_running_loop().time() + LIFETIME_SECONDS["pending"])
         if self.state != "allowed":
             raise Refusal(f"approval {self.id} got no code. Do not try it again, nor in another way.")
         return self.code
@@ -100,6 +102,16 @@ class Approvals:
 
     def pending(self) -> list[Approval]:
         return [one for one in self._by_key.values() if one.state == "pending" and not one.is_stale]
+
+    def kept(self) -> list[Approval]:
+        """The answered ones too, until their yes or no has been used."""
+        return list(filter(self.holds, self._by_key.values()))
+
+    def holds(self, approval: Approval) -> bool:
+        return (
+            self._by_key.get(_key(approval.caller, approval.decision.action)) is approval
+            and not approval.is_stale
+        )
 
     def get(self, approval_id: str) -> Approval:
         for approval in self.pending():

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -36,6 +37,7 @@ class Grant(NamedTuple):
     scope: str
     rules: RuleSet
     until: float
+    id: str
 
 
 class Gate:
@@ -46,23 +48,35 @@ class Gate:
         self._audit = audit
         self._known_values = known_values
         self._notifier = Notifier()
-        self._grants: list[Grant] = []
+        self.grants: list[Grant] = []
         self._next_expiry = math.inf
         self._generation = 0
+        self._device_rules: tuple[RuleSet, ...] = ()
 
     def policy(self, caller: Caller) -> Policy:
         if time.time() > self._next_expiry:
-            self._set_grants([grant for grant in self._grants if grant.until > time.time()])
+            self.set_grants([grant for grant in self.grants if grant.until > time.time()])
         if caller.pooled is None or caller.pooled[0] != self._generation:
             today = self.rulebook.settings
             base = caller.thread.rulebook.settings if caller.thread else today
             denies = () if base is today else (today.rules.denies,)
-            granted = (grant.rules for grant in self._grants if grant.scope == caller.scope)
-            caller.pooled = (self._generation, Policy.of(base, *denies, *caller.narrowing, *granted))
+            granted = (grant.rules for grant in self.grants if grant.scope == caller.scope)
+            caller.pooled = (
+                self._generation,
+                Policy.of(base, *denies, *self._device_rules, *caller.narrowing, *granted),
+            )
         return caller.pooled[1]
 
     def decide(self, caller: Caller, action: Action) -> Decision:
-        return decide(action, self.policy(caller), caller.context)
+        decision = decide(action, self.policy(caller), caller.context)
+        if (
+            self._device_rules
+            and action.capability == "secret"
+            and decision.effect == "ask"
+            and decision.hits
+        ):
+            return decision._replace(effect="allow")  # The team broker asks, and once is enough.
+        return decision
 
     async def judge(self, caller: Caller, action: Action) -> Decision:
         """As `decide`, but what may walk a folder does so off the event loop."""
@@ -127,8 +141,9 @@ class Gate:
     def may_be_asked_by_agent(self, caller: Caller, decision: Decision) -> bool:
         """Whether an agent's own prompt may stand in for the queue: for a tool, while nobody watches that."""
         about_tool = decision.effect == "ask" and not decision.guards_credential
-        queued = self.approvals.is_watched or self.approvals.find(caller, decision.action)
-        return about_tool and caller.interactive and not queued
+        found = self.approvals.find(caller, decision.action)
+        is_answered = found is not None and found.state != "pending"
+        return about_tool and caller.interactive and not (self.approvals.is_watched or is_answered)
 
     def record_prompt(self, caller: Caller, decision: Decision, **more: str) -> asyncio.Future[int]:
         return self._audit.write("prompt", self._record(caller, decision) | more)
@@ -162,11 +177,15 @@ class Gate:
         self.rulebook = rulebook
         self.refresh()
 
+    def defer_to_team(self, device_rules: RuleSet) -> None:
+        self._device_rules = (device_rules,)
+        self.refresh()
+
     def grant(self, scope: str, rules: RuleSet, seconds: float) -> None:
-        self._set_grants([*self._grants, Grant(scope, rules, time.time() + seconds)])
+        self.set_grants([*self.grants, Grant(scope, rules, time.time() + seconds, secrets.token_hex(8))])
 
     def end_scope(self, scope: str) -> None:
-        self._set_grants([grant for grant in self._grants if grant.scope != scope])
+        self.set_grants([grant for grant in self.grants if grant.scope != scope])
         self.approvals.forget_scope(scope)
 
     def refresh(self) -> None:
@@ -176,14 +195,16 @@ class Gate:
     async def settle_decided(self) -> None:
         """Release the asks that the rules now answer by themselves."""
         for approval in self.approvals.pending():
+            if approval.is_adopted:
+                continue
             effect = (await self.judge(approval.caller, approval.decision.action)).effect
             if effect != "ask" and approval.state == "pending" and not approval.code_for:
                 self._audit.note("outcome", {"answer": f"{effect} by a new rule"}, about=approval.prompt)
                 self.approvals.settle(approval, "allowed" if effect == "allow" else "denied")
                 self.approvals.forget(approval)
 
-    def _set_grants(self, grants: list[Grant]) -> None:
-        self._grants = grants
+    def set_grants(self, grants: list[Grant]) -> None:
+        self.grants = grants
         self._next_expiry = min((grant.until for grant in grants), default=math.inf)
         self.refresh()
 

@@ -12,12 +12,13 @@ switches:
 
 rules:
   - deny: read
-    match: ["**/.env", "**/.env.*"]
+    match: ["**/.env", "**/.env.*", "**/*.env"]
     exclude:
       - "**/.env*.{example,sample,template,dist,defaults,schema}"
+      - "**/{example,sample,template}.env"
       - "**/.env/{bin,include,lib,lib64,pyvenv.cfg}"  # a Python environment of that name
     reason: .env files hold secrets; `fb secret run` lends them without showing them
-    examples: [.env, api/.env.production]
+    examples: [.env, api/.env.production, prod.env]
     counterexamples: [.env.example, .env.local.sample, src/env.py]
 
   - deny: read
@@ -93,8 +94,13 @@ rules:
     reason: only a person removes fb's hooks
 
   - ask: write
-    match: [./.git/config, ./.git/hooks]
-    reason: git runs what is written here, even for a read-only command
+    match: [./**/.git, ./**/.mcp.json, ./**/.npmrc, ./**/.envrc]
+    reason: git, npm, an agent or a shell runs what is written here, even for a read-only command
+
+  # Not denied: a thread would hide them, and the programs that need them would go wrong.
+  - ask: read
+    match: ./**/{.npmrc,.envrc,*.tfstate,*.key}
+    reason: such a file often holds a credential
 
   - ask: shell
     match: git push *

@@ -23,6 +23,16 @@ def refusal(decision: Decision, policy: Policy, context: Context) -> str:
     if commands := remedy(decision, policy, context):
         lines.append(f"To allow it, a person can run: {commands}")
         lines += _overriding_rules(decision, policy, context)
+    elif decision.action.injected:
+        pin = [
+            "fb",
+            "secret",
+            "bind",
+            decision.action.subject,
+            "--inject-into",
+            shlex.join(decision.action.words),
+        ]
+        lines.append(f"To pin this command, a person can run: {_shortened(printable(shlex.join(pin)))}")
     else:
         lines.append("No rule can allow it as written. Reword it, or ask a person.")
     return "\n".join(lines)

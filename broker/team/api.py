@@ -1,4 +1,4 @@
-"""All that a device can ask of its team broker. None of it returns a value, answers an ask or changes a rule."""
+"""All that a device can ask. None of it returns a value, answers an approval or changes a rule."""
 
 import asyncio
 import hashlib
@@ -30,12 +30,12 @@ async def enrol(services: Services, replica: Replica, body: bytes) -> Welcome:
     invited = replica.devices.invited_by(code, time.time())  # First, so that a wrong code writes nothing.
     await services.audit.write("login", {**invited.who, "decision": "allow"})
 
-    def redeem(known: Devices) -> Device:
+    def redeem(known: Devices) -> None:
         device = known.invited_by(code, time.time())
         known.change(device.name, code_hash="", credential_hash=devices.digest(credential))
-        return device
 
-    return _welcome(await replica.edit_devices(redeem), credential)
+    await replica.edit_devices(redeem)
+    return _welcome(invited, credential)
 
 
 async def identify(_services: Services, _replica: Replica, device: Device, _body: bytes) -> Welcome:

@@ -56,10 +56,10 @@ class Membership:
         return upstream
 
     async def call(self, upstream: Upstream, operation: str, body: bytes) -> bytes:
-        head = f"POST /v1/{operation} HTTP/1.1\r\nHost: {SERVER_NAME}\r\nContent-Length: {len(body)}\r\n".encode()
+        head = f"POST /v1/{operation} HTTP/1.1\r\nHost: {SERVER_NAME}\r\nContent-Length: {len(body)}\r\n"
         try:
             upstream.reader.answers_head = False
-            upstream.channel.write(b"%bProxy-Authorization: %b\r\n\r\n%b" % (head, self.login, body))
+            upstream.channel.write(b"%bProxy-Authorization: %b\r\n\r\n%b" % (head.encode(), self.login, body))
             response = await upstream.next_message()
             while not response.complete and sum(map(len, response.pieces)) < _MAX_ANSWER_BYTES:
                 await upstream.fill()

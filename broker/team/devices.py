@@ -3,6 +3,7 @@
 import hashlib
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -98,6 +99,11 @@ class Devices:
             if device.code_hash == wanted and now < min(device.code_expires, device.expires):
                 return device
         raise Refusal("that code is wrong, used or expired; an admin can make another with `fb device add`")
+
+
+def edited(edit: Callable[[Devices], None], stored: bytes) -> bytes:
+    edit(known := Devices(stored))
+    return known.dump()
 
 
 def scope_prefix(device: str) -> str:

@@ -1,7 +1,6 @@
 """`fb login`: enrolling this machine or OS user with a team broker."""
 
 import asyncio
-import re
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -12,17 +11,12 @@ from broker.errors import BrokerError
 from broker.home import Home
 from broker.services import MEMBERSHIP
 from broker.team.connection import Membership
-from broker.team.protocol import Login, Welcome, fingerprint
+from broker.team.protocol import CODE, Login, Welcome, fingerprint
 from vault import key_file
 from vault.documents import Documents
 from vault.store import Vault
 
-_CODE = re.compile(r"fb1-([0-9a-f]{32})-([0-9a-f]{40})")
 _PATIENCE_SECONDS = 30
-
-
-def enrolment_code(authority_pem: bytes, proof: str) -> str:
-    return f"fb1-{fingerprint(authority_pem)}-{proof}"
 
 
 def join(home: Home, url: str, code: str) -> Welcome:
@@ -33,7 +27,7 @@ def join(home: Home, url: str, code: str) -> Welcome:
         )
     home.make_folders()
     try:
-        membership, welcome = asyncio.run(asyncio.wait_for(_enrol(Membership(url), code), _PATIENCE_SECONDS))
+        membership, welcome = asyncio.run(asyncio.wait_for(enrol(Membership(url), code), _PATIENCE_SECONDS))
     except TimeoutError:
         raise BrokerError(f"{url} did not answer") from None
     if not home.has_vault:
@@ -49,11 +43,11 @@ def leave(home: Home) -> None:
     _store(home, b"")
 
 
-async def _enrol(membership: Membership, code: str) -> tuple[Membership, Welcome]:
+async def enrol(membership: Membership, code: str) -> tuple[Membership, Welcome]:
     if membership.url.startswith("unix:"):
         welcome = Welcome.model_validate_json(await membership.call_once("identify"))
         return replace(membership, device=welcome.device), welcome
-    parts = _CODE.fullmatch(code.strip())
+    parts = CODE.fullmatch(code.strip())
     if parts is None:
         raise BrokerError("that is not an enrolment code; an admin makes one with `fb device add`")
     authority = await membership.call_once("authority")

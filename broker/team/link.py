@@ -27,7 +27,7 @@ from broker.team.relayed import RelayedLoan
 from vault.documents import Documents
 from vault.records import SECRET, Record
 
-_DEVICE_RULES = "device-rules"
+_DEVICE_RULES, _SECRETS = "device-rules", "team-secrets"
 _RETRY_SECONDS = (0.2, 0.5, 1, 2, 5)
 _FIRST_CONTACT_SECONDS = 3
 _DECIDED_THERE = ("http", "aws", "secret")
@@ -46,6 +46,7 @@ class Link:
         self._tried = asyncio.Event()
         self._retry_now = asyncio.Event()
         services.gate.defer_to_team(narrowing(self._documents.read(_DEVICE_RULES, default=b"").decode()))
+        self._know(orjson.loads(self._documents.read(_SECRETS, default=b"[]")))
         self._tasks = [asyncio.create_task(self._follow()), asyncio.create_task(self._share())]
 
     def close(self) -> None:
@@ -143,7 +144,7 @@ class Link:
                     await asyncio.wait_for(self._retry_now.wait(), _RETRY_SECONDS[:failures][-1])
 
     async def _take(self, state: State) -> None:
-        """Rules are stored, so that hooks go on with the last ones while the team is out of reach."""
+        """It is stored, so that hooks and running commands go on after a restart, team or no team."""
         services, documents = self._services, self._documents
         if state.rules is not None and state.rules != services.gate.rulebook.text:
             settings = await asyncio.to_thread(checked, state.rules)
@@ -156,11 +157,15 @@ class Link:
             await asyncio.to_thread(documents.update, _DEVICE_RULES, lambda _: own, b"")
             services.gate.defer_to_team(narrowing(state.device_rules))
         if state.secrets is not None:
-            secret_changes.follow(services, {one["name"]: _without_value(**one) for one in state.secrets})
+            self._know(state.secrets)
+            await asyncio.to_thread(documents.update, _SECRETS, lambda _: orjson.dumps(state.secrets), b"")
         if state.board is not None:
             self._mirror.incoming(state.board)
             await services.gate.settle_decided()
         self._stamps = state.stamps
+
+    def _know(self, described: list[dict[str, Any]]) -> None:
+        secret_changes.follow(self._services, {one["name"]: _without_value(**one) for one in described})
 
     async def _share(self) -> None:
         queue = self._services.gate.approvals

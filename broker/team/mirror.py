@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from broker.errors import Refusal
 from broker.permissions.approvals import Approval, State
-from broker.permissions.callers import Caller, caller_elsewhere
+from broker.permissions.callers import caller_elsewhere
 from broker.permissions.gate import Gate, Grant
 from broker.policy.rules import RuleSet
 from broker.team.board import Ask, Board, Changes, SharedGrant
@@ -69,7 +69,7 @@ class Mirror:
             if ask.id not in self._told and ask.id not in self._approvals and not ask.used:
                 self._adopt(ask)
             if approval := self._approvals.get(ask.id):
-                approval.waiting_elsewhere = ask.waiting if approval.caller.scope_elsewhere else 0
+                approval.waiting_elsewhere = ask.waiting if approval.is_adopted else 0
                 if approval.state == "pending" and ask.state != "pending":
                     approval.code = ask.code
                     queue.settle(approval, ask.state)
@@ -92,7 +92,7 @@ class Mirror:
             self._gate.set_grants(kept + new)
 
     def _adopt(self, ask: Ask) -> None:
-        caller: Caller = caller_elsewhere(ask.who, ask.cwd, ask.scope.removeprefix(self._prefix))
+        caller = caller_elsewhere(ask.who, ask.cwd, ask.scope.removeprefix(self._prefix))
         approval = Approval(
             caller,
             ask.decision,
@@ -102,6 +102,7 @@ class Mirror:
             ask.since,
             prompt=ask.prompt,
             code_for=ask.code_for,
+            is_adopted=True,
         )
         if not self._gate.approvals.find(caller, ask.decision.action):
             with suppress(Refusal):  # The queue is full. It is taken up once there is room.

@@ -4,6 +4,7 @@ The same connection carries proxy requests: a full URL, with the passes of its l
 """
 
 import hashlib
+import re
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -17,6 +18,7 @@ PASSES = b"fb-passes"
 PASS_SECONDS = 600
 MAX_CALL_BYTES = 4 << 20
 POLL_SECONDS = 25
+CODE = re.compile(r"fb1-([0-9a-f]{32})-([0-9a-f]{40})")
 
 
 class Login(BaseModel):
@@ -74,6 +76,10 @@ class State(BaseModel):
     device_rules: str | None = None
     secrets: list[dict[str, Any]] | None = None
     board: Board | None = None
+
+
+def enrolment_code(authority_pem: bytes, proof: str) -> str:
+    return f"fb1-{fingerprint(authority_pem)}-{proof}"
 
 
 def fingerprint(certificate_pem: bytes) -> str:

@@ -4,14 +4,19 @@ import os
 import time
 from collections.abc import Mapping
 from functools import partial
+from typing import TYPE_CHECKING, NoReturn, cast
 
 from broker.binding import Secret
 from broker.credentials.kinds import kind_named
 from broker.credentials.loan import Lender, Loan, Use
+from broker.errors import Refusal
 from broker.hosts import Origin
 from broker.proxy.messages import Request
 from broker.proxy.stream import Incoming
 from broker.team.protocol import PASS_SECONDS, PASSES, Lent
+
+if TYPE_CHECKING:
+    from broker.team.link import Link
 
 _LENT, _RENEW_AT = "lent", "renew_at"
 
@@ -23,6 +28,12 @@ class RelayedLoan(Loan):
     def __init__(self, secret: Secret, lender: Lender, placeholders: dict[str, str] | None = None) -> None:
         super().__init__(secret, lender, placeholders)
         self.lent = Lent.model_validate_json(self.placeholders[_LENT])
+
+    @classmethod
+    def _not_here(cls, *_arguments: object, **_named: object) -> NoReturn:
+        raise Refusal("secrets are stored on the team broker, by one of its admins")
+
+    default_binding = from_input = check = new_placeholders = _not_here
 
     @staticmethod
     def kept(lent: Lent) -> dict[str, str]:
@@ -54,7 +65,7 @@ class RelayedLoan(Loan):
     async def current_pass(self) -> bytes:
         """Renewing it is the lease's heartbeat."""
         if time.time() > float(self.placeholders[_RENEW_AT]):
-            self.lent = await self.lender.services.link.renew(self)
+            self.lent = await cast("Link", self.lender.services.link).renew(self)
             self.placeholders = self.kept(self.lent)
         return self.lent.loan_pass.encode()
 

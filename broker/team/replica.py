@@ -4,7 +4,8 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING
 
 import orjson
 from pydantic import ValidationError
@@ -23,8 +24,6 @@ from broker.team.visitors import Visitors
 
 if TYPE_CHECKING:
     from broker.core import Broker
-
-Result = TypeVar("Result")
 
 _BOARD = "approvals"
 _POLL_SECONDS = 0.2
@@ -84,15 +83,8 @@ class Replica:
             self.changed.set()
             self.changed = asyncio.Event()
 
-    async def edit_devices(self, edit: Callable[[Devices], Result]) -> Result:
-        results = []
-
-        def edited(stored: bytes) -> bytes:
-            results.append(edit(known := Devices(stored)))
-            return known.dump()
-
-        await self._update(devices.DOCUMENT, edited)
-        return results[-1]
+    async def edit_devices(self, edit: Callable[[Devices], None]) -> None:
+        await self._update(devices.DOCUMENT, partial(devices.edited, edit))
 
     async def post(self, news: Changes) -> None:
         await self._update(
@@ -114,7 +106,7 @@ class Replica:
             return
         stored = await asyncio.to_thread(documents.read, name, b"")
         if name == LOCKED and stored:
-            self._tasks.append(asyncio.create_task(self._broker.close("lock of another replica")))
+            self._locking = asyncio.create_task(self._broker.close("lock of another replica"))
         elif name == CONFIG:
             services.reconfigure(await asyncio.to_thread(Config, orjson.loads(stored)))
         elif name == devices.DOCUMENT:

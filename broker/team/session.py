@@ -122,7 +122,7 @@ class TeamSession:
         return reusable
 
     def _device(self, services: Services, replica: Replica, request: Request) -> Device:
-        """Checked at every request. A valid credential is never throttled: strangers may share its address."""
+        """At every request. A valid credential is never throttled: strangers may share its address."""
         sent = request.fields.get(b"proxy-authorization", b"")
         if sent != self._credential[0]:
             self._credential = sent, devices.digest(sent.removeprefix(b"Bearer ").decode("latin-1"))

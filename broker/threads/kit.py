@@ -5,6 +5,8 @@ import os
 import shutil
 import sys
 import sysconfig
+import warnings
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -89,6 +91,10 @@ class Kit:
 
 @lru_cache(maxsize=4)
 def java_trust_store(bundle: str) -> bytes:
-    certificates = map(x509.load_pem_x509_certificate, certificates_in(Path(bundle).read_bytes()))
+    certificates = []
+    for pem in certificates_in(Path(bundle).read_bytes()):
+        # Some old roots break today's rules. Java does without any that cannot be read.
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            certificates.append(x509.load_pem_x509_certificate(pem))
     named = [pkcs12.PKCS12Certificate(one, b"root%d" % number) for number, one in enumerate(certificates)]
     return pkcs12.serialize_java_truststore(named, NoEncryption())

@@ -25,13 +25,13 @@ from broker.threads.variables import is_passed_in
 
 async def thread_start(call: Call) -> list[bytes]:
     with malformed_if_failing():
-        (patience, cwd, program), variables, *given = map(texts, wire.split_lists(call.fields))
+        (patience, cwd, program, *words), variables, *given = map(texts, wire.split_lists(call.fields))
         options = {name: values for name, *values in given}
         interactive, wait = read_patience(patience)
         passed = {
             name: value for name, value in (one.split("=", 1) for one in variables) if is_passed_in(name)
         }
-    request = starting.Request(cwd, options, os.path.basename(program)[:255], passed, interactive, wait)
+    request = starting.Request(cwd, options, (program, *words), passed, interactive, wait)
     launch: Any = await starting.start(call.broker.services(), call.peer, request)
     # Hexadecimal, since a field cannot hold NUL. The launcher trusts its broker, and imports no JSON.
     return [marshal.dumps(launch, 4).hex().encode()]

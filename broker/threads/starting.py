@@ -26,14 +26,20 @@ from broker.threads.planning import check_folder
 from broker.threads.records import Record
 from broker.threads.running import Thread, Ticket
 
+_starting: set[str] = set()  # names that are chosen, and not yet running
+
 
 class Request(NamedTuple):
     cwd: str
     options: Mapping[str, Sequence[str]]
-    program: str
+    command: Sequence[str]
     variables: Mapping[str, str]
     interactive: bool
     wait: float
+
+    @property
+    def wish(self) -> Wish:
+        return Wish((), self.command, {})
 
 
 async def start(services: Services, peer: Peer, request: Request) -> Launch:
@@ -41,6 +47,14 @@ async def start(services: Services, peer: Peer, request: Request) -> Launch:
     if services.link:
         await services.link.require_contact()
     record = _choose(services, request)
+    _starting.add(record.name)
+    try:
+        return await _start(services, peer, request, record)
+    finally:
+        _starting.discard(record.name)
+
+
+async def _start(services: Services, peer: Peer, request: Request, record: Record) -> Launch:
     options = replace(record.options, folders=record.options.folders or (request.cwd,))
     for folder in (*options.folders, *options.reads):
         check_folder(folder, services.user_home, services.home.root)
@@ -51,12 +65,12 @@ async def start(services: Services, peer: Peer, request: Request) -> Launch:
     env_file = await asyncio.to_thread(for_thread, services, cwd)
     project = place_of_file(f"{cwd}/{THREAD_FILE}", services.user_home).project
     named = [services.catalog.meant_in(project, name) for name in options.secrets]
-    keys = _model_keys(services, record.name, request.program, env_file.references)
+    keys = _model_keys(services, record.name, request.wish.program, env_file.references)
     ticket = Ticket(
         record.name,
         peer.pid,
         start_time(peer.pid),
-        lease_identity(peer, request.program),
+        lease_identity(peer, request.wish.program),
         cwd,
         options,
         request.interactive,
@@ -65,7 +79,7 @@ async def start(services: Services, peer: Peer, request: Request) -> Launch:
         [*dict.fromkeys([*named, *env_file.references.values(), *keys])],
     )
     thread = Thread(services, ticket, services.gate.rulebook)
-    await _lend(thread, request.wait)
+    await _lend(thread, request.wish, request.wait)
     try:
         launch = await preparing.prepare(thread, request.variables, env_file)
         await services.audit.write(
@@ -86,8 +100,11 @@ def _choose(services: Services, request: Request) -> Record:
         name = request.options["--name"][-1]
         if not NAME.fullmatch(name):
             raise BrokerError("a thread's name is up to 64 letters, digits, '_', '.' or '-'")
+        if name in _starting or threads.find(name):
+            raise BrokerError(f"the thread {name} is already running; choose another --name")
     else:
-        name = next(name for name in records.names_for(place, threads.records) if not threads.find(name))
+        free = (name for name in records.names_for(place, threads.records) if name not in _starting)
+        name = next(name for name in free if not threads.find(name))
     checkout = repository.checkout_around(place, services.user_home)
     shared_by = checkout.common if checkout else place
     known = (
@@ -104,8 +121,6 @@ def _model_keys(services: Services, name: str, program: str, taken: Collection[s
     keys = [one.name for one in brokered if not one.binding.project and one.variable not in taken]
     if not keys or program not in AGENTS:
         return []
-    if services.threads.find(name):  # Its home is in use.
-        raise _already_running(name)
     kit = Kit(services.home, name)
     has_login = os.path.isdir(kit.home) and AGENTS[program].has_login(
         preparing.homes_of(services, kit, {}, ())
@@ -113,11 +128,7 @@ def _model_keys(services: Services, name: str, program: str, taken: Collection[s
     return [] if has_login else keys
 
 
-def _already_running(name: str) -> BrokerError:
-    return BrokerError(f"the thread {name} is already running; choose another --name")
-
-
-async def _lend(thread: Thread, wait: float) -> None:
+async def _lend(thread: Thread, wish: Wish, wait: float) -> None:
     services, ticket = thread.services, thread.ticket
     caller = thread.caller(ticket.who, ticket.cwd)
     for name in ticket.lent:
@@ -133,9 +144,7 @@ async def _lend(thread: Thread, wait: float) -> None:
     chosen = [
         one for one in map(services.catalog.get, ticket.lent) if kind_named(one.kind).is_brokered(one.binding)
     ]
-    loans = await new_loans(services, chosen, caller, Wish((), (ticket.who["program"],), {}), wait)
-    if services.threads.find(thread.name):
-        raise _already_running(thread.name)
+    loans = await new_loans(services, chosen, caller, wish, wait)
     services.threads.add(thread, Lease(ticket.pid, caller, loans))
 
 

@@ -2,13 +2,14 @@
 
 import json
 import os
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
 from broker import launch
 from broker.door.client import NotRunning, call_running
 from broker.home import Home
+from broker.serving import Serving
 from cli import output
 from cli.output import AsJson
 
@@ -33,6 +34,7 @@ def start() -> None:
 def stop() -> None:
     """Stop the broker, once requests and tunnels under way have finished (10 s at most)."""
     home = Home.from_environment()
+    home.require_outside_thread()
     was_running = False
     if os.path.exists(home.run):
         with launch.stopped(home) as was_running:
@@ -54,7 +56,20 @@ def status(as_json: AsJson = False) -> None:
 
 
 @app.command()
-def serve() -> None:
-    """Run the broker in the foreground, as a service manager wants it."""
-    command = launch.daemon_command()
+def serve(
+    context: typer.Context,
+    listen: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ADDRESS", help="Serve devices at HOST:PORT or unix:PATH. Repeat for several."),
+    ] = None,
+    status_listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics.")
+    ] = "",
+    json_logs: Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")] = False,
+) -> None:
+    """Run the broker in the foreground, as a service manager wants it. `fb --key-file` opens the vault."""
+    key_file = context.find_root().params.get("key_file") or ""
+    command = launch.daemon_command(
+        Serving(listen or (), status_listen, str(key_file), json_logs).to_argument()
+    )
     os.execve(command[0], command, launch.daemon_environment(Home.from_environment()))

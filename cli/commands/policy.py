@@ -18,6 +18,7 @@ from broker.policy.text import printable
 from cli import output
 from cli.admin import Admin, ask
 from cli.commands.report import print_family
+from cli.files import read_text
 from cli.output import AsJson, Yes
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def rm(context: typer.Context, effect: Effect, capability: Capability, pattern: 
 @app.command()
 def show(as_json: AsJson = False) -> None:
     """Print the rules and switches."""
-    settings = Admin().get("/policy")
+    settings = ask("rules")
     if as_json:
         output.print_json({name: settings[name] for name in ("version", "switches", "rules")})
     else:
@@ -115,7 +116,7 @@ def edit(
     admin = Admin()
     current = admin.get("/policy")
     if file:
-        text = _read(file)
+        text = read_text(file)
         admin.prove_for(context)
         report_change(admin.post("/policy/text", {"text": text, "based_on": current["version"]}))
         return
@@ -144,7 +145,7 @@ def _edit_until_valid(draft: Path) -> str:
         # Through the shell, as git does: the variable may hold `~`, quotes and options.
         if subprocess.run(["/bin/sh", "-c", f'{editor} "$1"', "editor", draft]).returncode:
             raise BrokerError(f"the editor {editor} failed")
-        text = _read(draft)
+        text = read_text(draft)
         try:
             parse(text)
             return text
@@ -189,7 +190,7 @@ def import_file(context: typer.Context, file: Path, yes: Yes = False) -> None:
     """Take over rules from Kiro (permissions.yaml, agent JSON), Claude Code (settings) or Codex."""
     from broker.policy.importers import import_rules
 
-    text, path = _read(file), str(file.absolute())
+    text, path = read_text(file), str(file.absolute())
     try:
         imported = import_rules(path, text, str(Path.home()))
     except ValueError as error:
@@ -227,7 +228,7 @@ def adopt(
 def adopt_project_file(context: typer.Context, file: Path, yes: bool) -> None:
     from broker.policy.settings import parse
 
-    text = _read(file)  # Read once: what is shown is what is stored, whatever an agent does to the file.
+    text = read_text(file)  # Read once: what is shown is what is stored, whatever an agent does to the file.
     try:
         rules = parse(text).rules.rules
     except ValueError as error:
@@ -251,10 +252,3 @@ def preview_rules(rules: "Sequence[Rule]") -> None:
             if items
         )
         output.say(f"{rule.effect} {rule.capability} {', '.join(patterns)}{notes}")
-
-
-def _read(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise BrokerError(f"{file} is not UTF-8 text; save it as UTF-8") from None

@@ -71,7 +71,7 @@ def fulfil(
     output.say(f"{_asker(asked)} asks for {name}: {asked['why']}")
     if asked["exists"] and (host or header):
         raise BrokerError(f"{name} exists already; `fb secret bind {name}` changes where it goes")
-    hosts = host or _hosts_for(asked)
+    hosts = host or asked["goes_to"]
     if not refuse:
         where = f"be sent to {', '.join(hosts)}" if hosts else "have no host, so each use will ask"
         output.confirm(f"Lend it {name}?" if asked["exists"] else f"{name} will {where}. Go on?", yes)
@@ -83,13 +83,6 @@ def fulfil(
         )
     admin.post("/threads/requests/answer", request_id=asked["id"], grant=not refuse)
     output.say("Refused." if refuse else f"{_asker(asked)} can use {name} now.")
-
-
-def _hosts_for(asked: dict[str, Any]) -> list[str]:
-    """A well-known name keeps its provider's hosts: the agent may have named its own to get the value."""
-    from broker.credentials.token import TokenLoan
-
-    return list(TokenLoan.default_binding(asked["name"]).hosts or asked["hosts"])
 
 
 def _chosen(waiting: list[dict[str, Any]], name: str | None) -> dict[str, Any]:

@@ -23,6 +23,10 @@ def _repeatable(*spellings: str, metavar: str, text: str) -> Any:
     return typer.Option(*spellings, metavar=metavar, help=f"{text} Repeat for several.")
 
 
+def _for_ci(*spellings: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(*spellings, metavar=metavar, help=text, rich_help_panel="For CI")
+
+
 @app.command(context_settings={"allow_interspersed_args": False})
 def run(
     command: Annotated[list[str], typer.Argument(metavar="COMMAND")],
@@ -50,6 +54,21 @@ def run(
         bool, typer.Option("--no-interactive", help="Refuse at once what would ask.")
     ] = False,
     reset: Annotated[bool, typer.Option("--reset", help="Forget the remembered options first.")] = False,
+    ephemeral: Annotated[
+        bool, _for_ci("--ephemeral", text="Use a vault in memory, and refuse every ask.")
+    ] = False,
+    from_env: Annotated[
+        list[str] | None,
+        _for_ci(metavar="NAME[@HOST]", text="Make this variable a secret; aws for the AWS key."),
+    ] = None,
+    policy: Annotated[str | None, _for_ci(metavar="FILE", text="Rules, beside the shipped ones.")] = None,
+    config: Annotated[
+        list[str] | None, _for_ci(metavar="KEY=VALUE", text="A setting of `fb config`.")
+    ] = None,
+    audit_file: Annotated[str | None, _for_ci(metavar="FILE", text="Where the audit log goes.")] = None,
+    fail_on_refusal: Annotated[
+        bool, _for_ci("--fail-on-refusal", text="Exit with 126 if anything was refused.")
+    ] = False,
 ) -> None:
     """Run a command that sees only its folders and holds no secret.
 

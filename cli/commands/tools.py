@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from cli import output
-from cli.admin import Admin
+from cli.admin import Admin, ask
 from cli.commands.policy import report_change
 from cli.output import AsJson
 
@@ -21,7 +21,7 @@ def list_tools(context: typer.Context, as_json: AsJson = False) -> None:
     """See and change which tools run unasked. Deny and ask rules hold either way."""
     if context.invoked_subcommand:
         return
-    settings = Admin().get("/policy")
+    settings = ask("rules")
     if as_json:
         output.print_json({name: settings[name] for name in ("version", "tools", "switches")})
         return
