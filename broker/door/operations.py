@@ -12,6 +12,7 @@ from broker.credentials.aws import presigning
 from broker.credentials.loan import Lender
 from broker.door.calls import Call, malformed_if_failing, read_patience, texts
 from broker.door.running import run
+from broker.errors import Refusal
 from broker.lending import lease_identity
 from broker.permissions.callers import Caller
 from broker.policy.actions import CAPABILITIES, Action
@@ -40,6 +41,8 @@ async def check(call: Call) -> list[bytes]:
 
 
 async def presign(call: Call) -> list[bytes]:
+    if call.broker.services().link:
+        raise Refusal("a team broker makes no presigned URL for a device; one of its admins can")
     """The URL has a signature for one object, and not the key that made it."""
     with malformed_if_failing():
         patience, cwd, name, address, profile, region, seconds = texts(call.fields)
