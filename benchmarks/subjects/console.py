@@ -17,7 +17,7 @@ from tests.support.fb import Fb, eventually
 from tests.support.servers import authority_pem
 
 FEW, MANY = 10_000, 1_000_000
-PROMPTS = 1000  # in both logs; the subject `report` measures what more of them cost
+RECORDS_PER_PROMPT = 10
 ROUNDS = 7
 _PLANTED_AT_ONCE = 200_000
 SEARCHES = {
@@ -53,11 +53,12 @@ def measure(folder):
 
 def page_times(folder, browser):
     with ExitStack() as stack:
-        tabs, indexing = {}, {}
+        tabs, indexing, replaying = {}, {}, {}
         for count in (FEW, MANY):
             fb = stack.enter_context(Fb(folder / str(count))).init()
             plant_log(fb, count)
             indexing[count] = seconds_to_index(fb)
+            replaying[count] = seconds_to_replay(fb)
             tabs[count] = stack.enter_context(browser.new_context()).new_page()
             enter(tabs[count], fb)
         addresses = {name: f"{name}?" for name in PAGES}
@@ -68,10 +69,13 @@ def page_times(folder, browser):
             yield Ratio(name, "ms", times[MANY], f"{FEW:,} records", times[FEW], at_most=2)
         note = "once, in the background"
         yield Ratio("first indexing", "s", indexing[MANY], f"{FEW:,} records", indexing[FEW], note=note)
+        note = "as `fb report`; the page shows the previous one meanwhile"
+        yield Ratio("a new report", "s", replaying[MANY], f"{FEW:,} records", replaying[FEW], note=note)
 
 
 def plant_log(fb, count):
-    records = chain(prompts(PROMPTS, fb.work), traffic(count - PROMPTS))
+    asked = count // RECORDS_PER_PROMPT
+    records = chain(prompts(asked, fb.work), traffic(count - asked))
     for _ in range(0, count, _PLANTED_AT_ONCE):
         plant(fb, (record for _, record in zip(range(_PLANTED_AT_ONCE), records, strict=False)))
     for name in ("GITHUB_TOKEN", "ANTHROPIC_API_KEY"):
@@ -87,6 +91,11 @@ def seconds_to_index(fb):
         start = time.perf_counter()
         eventually(is_indexed, seconds=1800)
         return time.perf_counter() - start
+
+
+def seconds_to_replay(fb):
+    with logged_in(fb, idle_seconds=3600) as console:
+        return console.post("/api/report/replay", timeout=1800).raise_for_status().elapsed.total_seconds()
 
 
 def milliseconds(tab, address):

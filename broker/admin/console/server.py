@@ -13,7 +13,7 @@ from fastapi.staticfiles import StaticFiles
 
 from broker.admin import approvals, audit, keys, policy, report, threads
 from broker.admin import secrets as secret_routes
-from broker.admin.console import activity, entering, routes
+from broker.admin.console import activity, entering, kept_report, routes
 from broker.admin.console.guard import Guard
 from broker.admin.console.logins import Logins
 from broker.admin.console.outsiders import OtherProcessesOnly
@@ -86,7 +86,8 @@ def _create_app(broker: Broker, logins: Logins) -> FastAPI:
     for area in (approvals, threads, secret_routes, policy, audit):
         app.include_router(area.reading, prefix=_API)
         app.include_router(area.proven, prefix=_API)
-    for router in (keys.reading, report.reading, entering.router, routes.router, activity.router):
+    own = (entering.router, routes.router, activity.router, kept_report.router)
+    for router in (keys.reading, report.reading, *own):
         app.include_router(router, prefix=_API)
     app.add_api_route(f"{_API}/keys/rotate", keys.rotate, methods=["POST"])
     app.mount("/", StaticFiles(directory=_STATIC, html=True))

@@ -1,6 +1,7 @@
 // Building the page. Every string becomes a text node here, and nothing else makes nodes from data.
 
-const INVISIBLE = /[^\P{C}\n\t]|[\u2028\u2029]/gu;
+// Controls, odd spaces, and whatever has no width or no ink. The mark that colours an emoji may stay.
+const INVISIBLE = /(?![\n\t ]|(?<=\p{ExtPict})\ufe0f)[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
 
 /** Spell out escapes, direction marks and invisible characters, as the command line does. */
 export function printable(text) {

@@ -15,20 +15,26 @@ export const moment = (seconds) => new Date(seconds * 1000).toLocaleString("sv")
 export const day = (date, timeZone) =>
   date.toLocaleDateString("en", { month: "short", day: "numeric", timeZone });
 
-export function span(seconds) {
-  const passed = Math.max(0, Date.now() / 1000 - seconds);
-  if (passed < 60) return "under a minute";
-  if (passed < 3600) return `${Math.floor(passed / 60)} min`;
-  return passed < 86400 ? `${Math.floor(passed / 3600)} h` : counted(Math.floor(passed / 86400), "day");
+function length(seconds) {
+  if (seconds < 60) return "under a minute";
+  if (seconds < 3600) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 86400 ? `${Math.floor(seconds / 3600)} h` : counted(Math.floor(seconds / 86400), "day");
 }
 
+export const span = (since) => length(Date.now() / 1000 - since);
+export const remaining = (until) => length(until - Date.now() / 1000);
 export const ago = (seconds) => (Date.now() / 1000 - seconds < 60 ? "just now" : `${span(seconds)} ago`);
 
 export const place = (path) =>
   `${path}/`.startsWith(`${about.home}/`) ? `~${path.slice(about.home.length)}` : path;
 
+/** On another machine, `~` would not be this one's. */
+export const folder = (one) => (one.device ? one.cwd : place(one.cwd));
+export const machine = ({ user, device }) => (user && device ? `${user}'s ${device}` : (device ?? user));
+
 export const asker = (one) =>
-  `${one.program ?? "An agent"} in ${one.thread ? `thread ${one.thread}` : place(one.cwd)}`;
+  `${one.program ?? "An agent"} in ${one.thread ? `thread ${one.thread}` : folder(one)}` +
+  (machine(one) ? ` on ${machine(one)}` : "");
 
 /** Any value as one line, for fields that these pages know nothing about. */
 export function plain(value) {

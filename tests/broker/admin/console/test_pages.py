@@ -2,6 +2,7 @@
 
 import sqlite3
 import subprocess
+import time
 from contextlib import closing
 
 import pytest
@@ -114,6 +115,74 @@ def test_a_key_meant_for_one_question_does_not_answer_the_next(page, fb):
     assert len(pending(fb)) == 1
 
 
+def test_a_question_that_a_request_pushes_down_takes_no_click(page, fb):
+    queue_ask(fb, "make pushed")
+    ready_question(page, "make pushed")
+    page.evaluate("""() => new MutationObserver(() => document.querySelector(".question .primary").click())
+        .observe(document.querySelector(".requests"), {childList: true})""")
+    fb.run("secret", "request", "PUSHING", "--why", "to move it", "--no-wait", status=126)
+    click(page, "Refuse")
+    expect(page.locator(".request")).to_have_count(0)
+    ready_question(page, "make pushed")
+    assert len(pending(fb)) == 1
+
+
+def test_nothing_is_allowed_that_is_out_of_sight(page, fb):
+    page.set_viewport_size({"width": 390, "height": 400})
+    queue_ask(fb, f"make docs{' ' * 500}deploy")
+    card = ready_question(page, "make docs")
+    expect(card).to_contain_text("Only part of its 519 characters is in sight")
+    page.keyboard.press("a")
+    expect(card).not_to_contain_text("Only part")
+    assert card.locator("pre").evaluate("box => box.scrollHeight <= box.clientHeight")
+
+    page.evaluate("document.querySelector('.asks').style.marginBottom = '2000px'; scrollTo(0, 2000)")
+    ready_question(page, "make docs")
+    page.keyboard.press("a")
+    expect(card.locator("pre")).to_be_in_viewport()
+    ready_question(page, "make docs")
+    assert len(pending(fb)) == 1
+    page.keyboard.press("a")
+    said(page, "Allowed")
+
+
+def test_a_command_cannot_pass_for_another(page, fb):
+    queue_ask(fb, "scp \u05d0 \u05d1 g\u0456t.test\u3164")
+    card = ready_question(page, "scp")
+    expect(card.locator("mark")).to_have_text(["\u05d0", "\u05d1", "\u0456", "\\u3164"])
+    expect(card).to_contain_text("outside ASCII")
+    first, second = (card.locator("mark").nth(at).bounding_box()["x"] for at in (0, 1))
+    assert first < second
+    assert_accessible(page, LOOKS[:1])
+
+
+def test_a_lasting_yes_says_so_and_the_binding_takes_it_back(page, fb):
+    fb.set_secret("REFERRED", hosts=["one.example.test"], header="X-Key")
+    (fb.work / "own.env").write_text("KEY=fb://REFERRED\n")
+    command = [FB, "secret", "run", "--env-file", "own.env", "true"]
+    with subprocess.Popen(command, env=fb.env, cwd=fb.work, start_new_session=True) as process:
+        card = ready_question(page, "REFERRED")
+        expect(card).not_to_contain_text("once", ignore_case=True)
+        click(page, "Allow and remember")
+        assert process.wait() == 0
+
+    visit(page, "secrets")
+    click(page, "REFERRED")
+    expect(page.get_by_role("dialog")).to_contain_text("Approved forKEY in ~/project")
+    click(page, "Change binding…")
+    page.get_by_label("Hosts").fill("two.example.test, three.example.test")
+    page.get_by_label("Or query").fill("key")
+    page.get_by_label("Take back").check()
+    click(page, "Save")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("one place")
+    page.get_by_label("Header").fill("")
+    click(page, "Save")
+    expect(page.get_by_role("row", name="REFERRED")).to_contain_text("three.example.test")
+    secret = fb.json("secret", "show", "REFERRED")
+    assert secret["hosts"] == ["two.example.test", "three.example.test"]
+    assert (secret["header"], secret["query"], secret["consents"]) == (None, "key", [])
+
+
 def test_a_question_raises_a_notification_without_its_command(page, fb):
     page.evaluate("""() => { window.shown = []; window.Notification = class {
         static permission = "granted"; constructor(title, {body}) { shown.push(body) } } }""")
@@ -124,13 +193,18 @@ def test_a_question_raises_a_notification_without_its_command(page, fb):
 
 def test_a_code_is_asked_for_and_unknown_kinds_and_fields_are_shown(blank, furnished):
     more = {"code_for": "role deploy", "tiers": [], "time_zone": {"name": "blue"}}
+    more |= {"user": "ci", "device": "runner"}
     answers = [{"revision": 0, "pending": [queue_ask(furnished, "make code") | more]}]
     blank.route("**/api/approvals/watch*", lambda route: answers and route.fulfill(json=answers.pop()))
     secret = {"name": "GITHUB_TOKEN", "kind": "future", "version": 1, "created": 1, "realms": [{"id": 7}]}
+    secret["expires"] = time.time() + 2.5 * 86_400
+    record = {"seq": 1, "at": 1, "event": "admin", "admin": "ops", "user": "ci", "device": "runner"}
+    blank.route("**/api/activity?limit*", lambda route: route.fulfill(json=[record]))
     listed = [secret, {"name": "BROKEN", "problem": "it does not open"}]
     blank.route("**/api/secrets?", lambda route: route.fulfill(json=listed))
     enter(blank, furnished)
     expect(ready_question(blank, "role deploy")).to_contain_text("Time zone(name: blue)")
+    expect(blank.locator(".question h2")).to_contain_text("on ci's runner asks to")
     blank.get_by_label("MFA code").fill("123456")
     with blank.expect_request("**/api/approvals/answer*") as sent:
         blank.keyboard.press("Enter")
@@ -139,11 +213,15 @@ def test_a_code_is_asked_for_and_unknown_kinds_and_fields_are_shown(blank, furni
     expect(blank.get_by_role("row", name="BROKEN")).to_contain_text("it does not open")
     click(blank, "GITHUB_TOKEN")
     expect(blank.get_by_role("dialog")).to_contain_text("Realms(id: 7)")
+    expect(blank.get_by_role("dialog")).to_contain_text("2 days left")
+    blank.keyboard.press("Escape")
+    visit(blank, "activity")
+    expect(blank.locator(".log")).to_contain_text("ops · ci's runner")
 
 
 def test_markup_from_agents_stays_text(page, fb):
     queue_ask(fb, f"deploy '{MARKUP}'")
-    fb.door("desk", b"docs", b"/", b"add-note", f"{MARKUP} \u202egnp.exe".encode())
+    fb.door("desk", b"docs", b"/", b"add-note", f"{MARKUP} \u202egnp\u034f.exe".encode())
     fb.door("desk", b"docs", b"/", b"add-card", MARKUP.encode(), b"todo")
     fb.run("secret", "request", "MARKED", "--why", MARKUP, "--no-wait", status=126)
     expect(page.locator(".question pre")).to_contain_text(MARKUP)
@@ -151,7 +229,7 @@ def test_markup_from_agents_stays_text(page, fb):
     click(page, "Refuse")
     expect(page.locator(".request")).to_have_count(0)
     page.evaluate("location.hash = '#/threads?name=docs'")
-    expect(page.locator(".notes")).to_contain_text(f"{MARKUP} \\u202egnp.exe")
+    expect(page.locator(".notes")).to_contain_text(f"{MARKUP} \\u202egnp\\u034f.exe")
     expect(page.locator(".card")).to_contain_text(MARKUP)
     visit(page, "activity")
     expect(page.locator(".log")).to_contain_text(MARKUP)
@@ -233,6 +311,28 @@ def test_fulfilling_a_request_keeps_a_providers_hosts(page, fb):
     said(page, "OPENAI_API_KEY is ready")
     assert fb.json("secret", "show", "OPENAI_API_KEY")["hosts"] == ["api.openai.com"]
     assert fb.api("/threads/requests") == []
+
+
+def test_every_host_that_an_agent_names_is_in_sight(page, fb):
+    hosts = [f"api.example.test.{'a' * 60}.own.test", *(f"{at}.example.test" for at in range(4))]
+    named = (f"--host={host}" for host in hosts)
+    fb.run("secret", "request", "NAMED", "--why", "tests", *named, "--no-wait", status=126)
+    click(page, "Fulfil…")
+    box = page.get_by_label("Hosts")
+    expect(box).to_have_value("\n".join(hosts))
+    assert box.evaluate("box => box.scrollHeight <= box.clientHeight && box.scrollWidth <= box.clientWidth")
+    click(page, "Cancel")
+    click(page, "Refuse")
+    said(page, "Refused")
+
+
+def test_lending_a_stored_secret_shows_its_own_binding(page, fb):
+    with live_thread(fb, "--name", "asking") as thread:
+        thread.run("fb secret request SENTRY_TOKEN --why errors --host own.test --no-wait", status=126)
+        click(page, "Fulfil…")
+        expect(page.get_by_role("dialog")).to_contain_text("Goes tosentry.example.com")
+        click(page, "Lend it")
+        said(page, "SENTRY_TOKEN is ready")
 
 
 def test_switches_rules_versions_and_the_box_to_try_a_command(page, fb):

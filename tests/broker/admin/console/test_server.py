@@ -1,5 +1,6 @@
 """The console's port, without a browser."""
 
+import base64
 import re
 import socket
 from pathlib import Path
@@ -8,14 +9,16 @@ import httpx
 import pytest
 
 from broker.admin import approvals, audit, keys, policy, report, secrets, threads
-from broker.admin.console import activity, guard, routes, server
+from broker.admin.console import activity, guard, kept_report, routes, server
 from tests.support.console import logged_in, open_console, stranger
 from tests.support.fb import MARKER, eventually
+from tests.support.permissions import add_rule, answer, queue_ask
 from tests.support.threads import inside, live_thread
 
 AREAS = (approvals, audit, keys, policy, secrets, threads)
 ROUTERS = (*(one.reading for one in (*AREAS, report)), *(one.proven for one in AREAS))
-ROUTES = [route for router in (*ROUTERS, routes.router, activity.router) for route in router.routes]
+OWN = (routes.router, activity.router, kept_report.router)
+ROUTES = [route for router in (*ROUTERS, *OWN) for route in router.routes]
 
 
 @pytest.fixture
@@ -45,7 +48,8 @@ def test_the_token_is_no_proof_at_the_socket(fb, console):
 
 
 @pytest.mark.parametrize("path", ["/sessions", "/keys/backup", "/keys/slots", "/config", "/console"])
-def test_what_could_take_the_vault_elsewhere_is_absent(console, path):
+def test_what_could_take_the_vault_elsewhere_is_absent(fb, console, path):
+    assert fb.admin_client(proven=False).post(path, json={}).status_code in (400, 403)  # It is a real route.
     assert console.post(f"/api{path}", json={}).status_code == 405
 
 
@@ -90,7 +94,30 @@ def test_no_reading_route_shows_a_value(fb, console):
     query = {"name": "T", "limit": 50, "revision": -1, "cwd": "/", "first_hour": 0, "hours": 1, "steps": 1}
     replies = [console.get(f"/api{one.path}", params=query) for one in ROUTES if "GET" in one.methods]
     assert sum(reply.is_success for reply in replies) > 12
-    assert not any(MARKER in reply.text for reply in replies)
+    replies.append(console.post("/api/secrets/bind", json={"name": "T", "binding": {}}).raise_for_status())
+    encoded = base64.b64encode(MARKER.encode()).decode()
+    replies.append(console.post("/api/secrets/set", json={"name": "T", "value": encoded}).raise_for_status())
+    replies.append(console.post("/api/secrets/set", json={"value": encoded}))
+    assert not any(form in reply.text for reply in replies for form in (MARKER, encoded))
+
+
+def test_the_report_is_kept_until_a_prompt_an_answer_or_a_rule_changes_it(fb, console):
+    def kept(client=console):
+        return client.get("/api/report/kept").json()
+
+    asked = []
+    for change in (
+        lambda: asked.append(queue_ask(fb, "make kept")),
+        lambda: answer(fb, asked[0], allow=False),
+        lambda: add_rule(fb, "allow", "shell", "make kept"),
+    ):
+        change()
+        assert not kept()["is_current"]
+        console.post("/api/report/replay").raise_for_status()
+        assert kept()["is_current"]
+    assert kept()["report"] == fb.api("/report")
+    with logged_in(fb) as later:
+        assert kept(later) == kept()
 
 
 def test_bad_input_gets_one_line(console):

@@ -3,7 +3,8 @@ import { icon } from "../icons.js";
 import { onQueue, queue } from "../queue.js";
 import { button, empty, toast } from "../widgets.js";
 import { askCard } from "./ask.js";
-import { requestList } from "./requests.js";
+import { holdMoved } from "./holding.js";
+import { drawRequests } from "./requests.js";
 
 export const title = "Approvals";
 export const purpose = "What agents are waiting to do.";
@@ -16,7 +17,7 @@ const KEYS = [
 ];
 
 export async function show({ root, actions, signal }) {
-  const list = h("div.asks");
+  const [requests, list] = [h("div.requests"), h("div.asks")];
   const hints = KEYS.map(([key, other, what]) =>
     h("span", h("kbd", key), key === "1" && "–", other && h("kbd", other), what),
   );
@@ -25,22 +26,24 @@ export async function show({ root, actions, signal }) {
     "Questions appear here as they come. To bring an agent's own prompts here too, install its hook:";
   const nothing = empty("approvals", "Nothing is waiting", advice, "fb hook install claude");
   nothing.hidden = true;
-  fill(root, requestList(signal), list, nothing, keys);
+  fill(root, requests, list, nothing, keys);
   offerNotifications(actions);
 
   const draw = () => {
-    const before = new Map([...list.children].map((card) => [card, card.offsetTop]));
+    const [count, last] = [list.children.length, list.lastChild];
+    drawRequests(requests);
     reconcile(list, queue.approvals, askCard);
     nothing.hidden = queue.approvals.length + queue.requests.length > 0;
     keys.hidden = !queue.approvals.length;
-    for (const card of list.children) if (before.get(card) !== card.offsetTop) card.hold();
-    const hasChanged = before.size !== list.children.length || !before.has(list.lastChild);
+    const hasChanged = count !== list.children.length || last !== list.lastChild;
     if (hasChanged && list.firstChild && document.activeElement.matches("body, main")) {
       list.firstChild.hold();
       list.firstChild.focus(); // Into sight too: keys answer only what can be read.
     }
   };
-  onQueue(draw, signal);
+  onQueue(() => holdMoved(root, draw), signal);
+  const holdAll = () => [...list.children].forEach((card) => card.hold());
+  document.addEventListener("visibilitychange", holdAll, { signal });
   addEventListener("keydown", (event) => onKey(event, list), { signal });
 }
 

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { fill, h, region } from "../dom.js";
-import { day, listed, moment, otherFields, plain, sentence } from "../format.js";
+import { day, listed, machine, moment, otherFields, plain, sentence } from "../format.js";
 import { badge, button, dialog, facts, input, prose, segments, table } from "../widgets.js";
 
 const PAGE = 50;
@@ -98,18 +98,21 @@ function outcome(record) {
   ];
 }
 
+function who(record) {
+  const actor = record.program ?? record.admin ?? (record.event === "request" ? "agent" : record.event);
+  const where = [record.thread, machine(record)].filter(Boolean).map((one) => ` · ${plain(one)}`);
+  return [plain(actor), h("span.muted", where)];
+}
+
 function row(record) {
   const at = new Date(record.at);
   const clock = at.toLocaleTimeString("sv");
-  const summary = what(record).slice(0, MAX_SUMMARY).replaceAll("\n", " ⏎ ") || "record";
+  const whole = what(record).replace(/ {2,}/g, " ").replaceAll("\n", " ⏎ ") || "record";
+  const summary = whole.length > MAX_SUMMARY ? `${whole.slice(0, MAX_SUMMARY)}…` : whole;
   return h(
     "tr",
     h("td.muted", day(at) === day(new Date()) ? clock : `${day(at)} ${clock}`),
-    h(
-      "td",
-      plain(record.program ?? (record.event === "request" ? "agent" : record.event)),
-      record.thread && h("span.muted", ` · ${plain(record.thread)}`),
-    ),
+    h("td", who(record)),
     h(
       "td",
       button(summary, () => showRecord(record), "name", { "data-key": record.seq }),

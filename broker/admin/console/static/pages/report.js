@@ -2,7 +2,20 @@ import { get, post } from "../api.js";
 import { axis, bar, columns, legend } from "../charts.js";
 import { fill, h } from "../dom.js";
 import { capital, counted, day, moment, number, sentence } from "../format.js";
-import { badge, block, button, dialog, empty, facts, formDialog, panel, prose, table } from "../widgets.js";
+import {
+  attempt,
+  badge,
+  block,
+  button,
+  dialog,
+  empty,
+  facts,
+  formDialog,
+  panel,
+  prose,
+  table,
+  when,
+} from "../widgets.js";
 import { sayChange } from "./rules.js";
 
 export const title = "Report";
@@ -13,23 +26,37 @@ const [MIN_DAYS, MAX_DAYS] = [14, 90];
 const FIRST_FAMILIES = 12;
 const EVIDENCE = 30;
 
-let lastReport; // Shown while the next is worked out, which takes as long as the history is.
+export async function show({ root, actions, signal }) {
+  let drawn;
 
-export async function show({ root, actions }) {
-  async function refresh() {
+  /** The broker's last report. Resolves to whether the prompts and rules are still those that it read. */
+  async function draw() {
+    const { report: found, at, is_current: isCurrent } = await get("/report/kept");
+    if (JSON.stringify(found) !== drawn) fill(root, found ? report(found, refreshBehind) : firstReplay());
+    drawn = JSON.stringify(found);
+    fill(actions, found && h("span.standing", "Worked out ", when(at)), button("Refresh", refresh));
+    return isCurrent;
+  }
+  async function replay() {
     fill(actions, h("span.standing", { role: "status" }, "Replaying the history…"));
     try {
-      const found = await get("/report");
-      if (!root.firstChild || JSON.stringify(found) !== JSON.stringify(lastReport))
-        fill(root, report(found, refresh));
-      lastReport = found;
-    } finally {
-      fill(actions);
+      await post("/report/replay");
+    } catch (error) {
+      fill(actions, button("Refresh", refresh));
+      throw error;
     }
+    return signal.aborted || draw();
   }
-  if (lastReport) fill(root, report(lastReport, refresh));
-  await refresh();
+  // The first may have joined a replay that began before the latest change.
+  const refresh = async () => (await replay()) || replay();
+  const refreshBehind = () => void attempt(actions, refresh);
+
+  if (await draw()) return;
+  if (drawn === "null") await replay();
+  else refreshBehind();
 }
+
+const firstReplay = () => h("p.blank", "Replaying every prompt. With a long history, this takes a while.");
 
 const percent = (tally) => `${Math.floor((100 * tally.approved) / tally.count)}%`; // 100% means every one
 
@@ -139,7 +166,7 @@ function proposal(family, changed) {
     // The text itself is sent, so that prompts recorded meanwhile cannot change what is stored.
     const action = async () => {
       sayChange(await post("/policy/adopt-project", { path: family.name, text: family.proposal.text }));
-      await changed();
+      changed();
     };
     formDialog(
       `Adopt the rule for ${family.name}?`,
@@ -169,7 +196,10 @@ async function showEvidence({ name, held_back: heldBack }) {
     ),
     "wide",
   );
-  const { prompts, count } = await get("/report/family", { name, limit: EVIDENCE });
+  const { prompts, count } = await get("/report/family", { name, limit: EVIDENCE }).catch((error) => {
+    fill(list, h("p.notice.deny", sentence(error.message)));
+    throw error;
+  });
   const rows = prompts
     .toReversed()
     .map(({ at, outcome, action }) =>

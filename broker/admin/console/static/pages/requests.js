@@ -1,17 +1,17 @@
 // Secrets that agents have asked for.
 
-import { post } from "../api.js";
+import { get, post } from "../api.js";
 import { h, reconcile } from "../dom.js";
 import { asker } from "../format.js";
 import { icon } from "../icons.js";
-import { onQueue, queue, refreshRequests } from "../queue.js";
+import { queue, refreshRequests } from "../queue.js";
 import { button, formDialog, toast } from "../widgets.js";
+import { bindingFacts } from "./binding.js";
+import { holdable } from "./holding.js";
 import { secretFields } from "./secret_form.js";
 
-export function requestList(signal, changed = () => {}) {
-  const list = h("div.requests");
-  onQueue(() => reconcile(list, queue.requests, (request) => requestRow(request, changed)), signal);
-  return list;
+export function drawRequests(list, changed = () => {}) {
+  reconcile(list, queue.requests, (request) => requestRow(request, changed));
 }
 
 function requestRow(request, changed) {
@@ -20,27 +20,28 @@ function requestRow(request, changed) {
     toast(grant ? `${request.name} is ready for the agent.` : "Refused.");
     await Promise.all([refreshRequests(), changed()]);
   };
+  const refuse = button("Refuse", () => isHeld() || answer(false));
+  const { hold, isHeld } = holdable(refuse);
   const row = h(
     "div.request",
     icon("secrets"),
     h("div", h("p", `${asker(request)} asks for `, h("b", request.name)), h("p.muted", request.why)),
     h(
       "div.actions",
-      button("Refuse", () => answer(false)),
+      refuse,
       button("Fulfil…", () => fulfil(request, answer), "primary"),
     ),
   );
-  return Object.assign(row, { update: (latest) => (request = latest) });
+  return Object.assign(row, { hold, update: (latest) => (request = latest) });
 }
 
-function fulfil(request, answer) {
+async function fulfil(request, answer) {
   const reason = h("p.muted", `${asker(request)} says: ${request.why}`);
-  if (request.exists) {
-    const effect = h(
-      "p",
-      `${request.name} is in the vault already. The agent can then use it within its binding.`,
-    );
-    formDialog(`Lend ${request.name}?`, { submit: "Lend it", action: () => answer(true) }, reason, effect);
+  const stored = (await get("/secrets")).find((one) => one.name === request.name);
+  if (stored) {
+    const effect = h("p", "It is in the vault already. The agent can then use it within this binding:");
+    const options = { submit: "Lend it", action: () => answer(true) };
+    formDialog(`Lend ${request.name}?`, options, reason, effect, bindingFacts(stored));
     return;
   }
   const { fields, store } = secretFields({ name: request.name, hosts: request.goes_to });

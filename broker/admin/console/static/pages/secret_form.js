@@ -1,37 +1,43 @@
 // Taking a value in. It goes to the broker, and leaves the page with its dialog.
 
 import { about, post } from "../api.js";
-import { h } from "../dom.js";
-import { field, formDialog, input, select, toast } from "../widgets.js";
-
-const words = (control) => control.value.split(/[\s,]+/).filter(Boolean);
+import { fill, h } from "../dom.js";
+import { field, formDialog, input, prose, select, toast } from "../widgets.js";
+import { hostLines, words } from "./binding.js";
 
 function base64(text) {
   return btoa(Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join(""));
 }
 
 /** Not a password field, which would drop line ends and make the browser offer to keep the value. */
-function valueField() {
+function valueField(kind) {
   const hidden = { rows: 2, required: true, autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
   const control = h("textarea.concealed", hidden);
-  return [control, field("Value", control, "It cannot be shown again. For aws, paste the exported JSON.")];
+  return [control, field("Value", control, valueHint(kind))];
+}
+
+function valueHint(kind) {
+  const what = { token: "", aws: "The JSON that `aws configure export-credentials` prints. " }[kind];
+  return prose(`${what ?? `What \`fb secret set --kind ${kind}\` reads. `}It cannot be shown again.`);
 }
 
 export function secretFields({ name: fixedName, hosts: suggested = [], taken = [] }) {
   const name = input({ required: true, value: fixedName, placeholder: "GITHUB_TOKEN" });
-  const kind = select(about.kinds);
-  const hosts = input({ value: suggested.join(", "), placeholder: "api.example.com" });
+  const kind = select(about.kinds, { onchange: showKind });
+  const hosts = hostLines(suggested);
   const header = input({ placeholder: "Authorization" });
-  const [value, valueRow] = valueField();
+  const headerRow = field("Header", header);
+  const [value, valueRow] = valueField(kind.value);
   const fields = [
     !fixedName && h("div.pair", field("Name", name), field("Kind", kind)),
     valueRow,
-    h(
-      "div.pair",
-      field("Hosts it may go to", hosts, "A well-known name brings its own."),
-      field("Header", header),
-    ),
+    h("div.pair", field("Hosts it may go to", hosts, "A well-known name brings its own."), headerRow),
   ];
+  function showKind() {
+    fill(valueRow.lastChild, valueHint(kind.value));
+    headerRow.hidden = kind.value !== "token";
+    header.value = "";
+  }
   async function store() {
     const wanted = name.value.trim();
     if (taken.includes(wanted))
@@ -51,8 +57,8 @@ export function addSecret(taken, changed) {
   );
 }
 
-export function replaceValue({ name }, changed) {
-  const [value, valueRow] = valueField();
+export function replaceValue({ name, kind }, changed) {
+  const [value, valueRow] = valueField(kind ?? "token");
   const action = async () =>
     stored(await post("/secrets/set", { name, value: base64(value.value) }), changed);
   const effect = h("p.muted", "Running commands use the new value at once. The binding stays.");

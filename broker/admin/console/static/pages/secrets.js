@@ -1,10 +1,13 @@
 import { get, post } from "../api.js";
 import { fill, h, region } from "../dom.js";
-import { ago, link, listed, moment, otherFields, plain, span } from "../format.js";
+import { ago, link, listed, moment, place, plain, span } from "../format.js";
 import { icon } from "../icons.js";
-import { badge, button, chips, confirm, dialog, empty, facts, input, table, toast } from "../widgets.js";
+import { onQueue } from "../queue.js";
+import { badge, button, confirm, dialog, empty, input, table, toast } from "../widgets.js";
+import { bindingFacts, changeBinding, destinations, expiry } from "./binding.js";
+import { holdMoved } from "./holding.js";
 import { keysPanel } from "./keys.js";
-import { requestList } from "./requests.js";
+import { drawRequests } from "./requests.js";
 import { addSecret, replaceValue } from "./secret_form.js";
 
 export const title = "Secrets";
@@ -12,7 +15,6 @@ export const purpose = "Values go in, and never come out.";
 
 const MAX_ROWS = 200;
 const FILTER_FROM = 10;
-const KNOWN = ["name", "kind", "version", "created", "hosts", "pins", "used_by", "problem"];
 
 export async function show({ root, actions, signal, every }) {
   let secrets = [];
@@ -24,14 +26,14 @@ export async function show({ root, actions, signal, every }) {
     hidden: true,
     oninput: draw,
   });
-  const list = h("div");
+  const [requests, list] = [h("div.requests"), h("div")];
   const drawList = region(list, (rows, total) => (total ? secretTable(rows, refresh) : nothing()));
   const keys = keysPanel();
 
   function draw() {
     const wanted = filter.value.toLowerCase();
     const found = secrets.filter((one) =>
-      plain([one.name, one.kind, one.hosts]).toLowerCase().includes(wanted),
+      plain([one.name, one.kind, one.hosts, one.project]).toLowerCase().includes(wanted),
     );
     filter.hidden = secrets.length < FILTER_FROM && !wanted;
     drawList(
@@ -50,7 +52,8 @@ export async function show({ root, actions, signal, every }) {
       refresh,
     );
   fill(actions, filter, button([icon("plus"), "Add secret"], add, "primary"));
-  fill(root, requestList(signal, refresh), list, keys.node);
+  fill(root, requests, list, keys.node);
+  onQueue(() => holdMoved(root, () => drawRequests(requests, refresh)), signal);
   await every(5, refresh);
 }
 
@@ -69,13 +72,6 @@ function lastUse({ secrets, waiting }, name) {
 
 const firstFew = (names) => names.slice(0, 2).join(", ") + (names.length > 2 ? ` +${names.length - 2}` : "");
 
-function destinations(secret) {
-  if (secret.problem) return secret.problem;
-  const places = [...listed(secret.hosts), ...listed(secret.pins).map((pin) => `$ ${pin.pattern}`)];
-  const otherwise = { aws: "AWS service endpoints", token: "Nowhere yet: each use asks" }[secret.kind];
-  return places.length ? chips(places) : h("span.muted", otherwise ?? "No hosts");
-}
-
 function secretTable(found, changed) {
   const rows = found.slice(0, MAX_ROWS).map(([secret, used]) =>
     h(
@@ -83,8 +79,9 @@ function secretTable(found, changed) {
       h(
         "td",
         button(secret.name, () => showSecret(secret, used, changed), "name", { "data-key": secret.name }),
+        secret.project && h("small.muted", place(secret.project)),
       ),
-      h("td", secret.problem ? badge("damaged", "deny") : badge(secret.kind)),
+      h("td", secret.problem ? badge("damaged", "deny") : badge(secret.kind), expiry(secret)),
       h("td", destinations(secret)),
       h("td.muted", firstFew(listed(secret.used_by))),
       h("td.muted", { "data-label": "Age" }, secret.created ? span(secret.created) : ""),
@@ -141,21 +138,10 @@ async function showSecret(secret, used, changed) {
     { href: link("activity", { q: name }), onclick: () => shown.close() },
     "See its activity",
   );
-  const binding = facts([
-    ["Kind", secret.kind],
-    ["Goes to", destinations(secret)],
-    [
-      "Programs",
-      listed(secret.pins)
-        .map((pin) => pin.path)
-        .join(", "),
-    ],
-    ["Used by", listed(secret.used_by).join(", ")],
-    ...otherFields(secret, KNOWN),
-    ["Last use", [used, " · ", activity]],
-  ]);
+  const binding = bindingFacts(secret, ["Last use", [used, " · ", activity]]);
   const buttons = [
     button("Remove…", remove),
+    !secret.problem && button("Change binding…", () => changeBinding(secret, done)),
     button("Replace value…", () => replaceValue(secret, done), "primary"),
   ];
   const shown = dialog(
