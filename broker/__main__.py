@@ -2,8 +2,9 @@
 
 import os
 import resource
+import socket
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -33,12 +34,19 @@ def main(background: bool, serving: Serving) -> None:
     start_logging(home.log if background else None, as_json=serving.json_logs)
     if home.is_device and serving.listen:
         raise BrokerError("this machine is a device of another broker, and holds nothing to serve")
-    if background or serving.listen:
+    starting = ExitStack()
+    if background:
+        starting.callback(_detach)
+    else:
+        # Else a command that finds no door yet would start a broker of its own, which would stop this one.
+        starting.enter_context(launch.starts_held_off(home))
+        starting.callback(_tell_systemd, serving.notify_socket)
+    if background or serving.replace:
         launch.take_over(home)  # Everything is imported by now, so an older broker's callers barely wait.
     elif not launch.try_lock(os.open(home.daemon_lock, os.O_CREAT | os.O_RDWR, 0o600)):
         raise BrokerError("a broker is already running; stop it with `fb broker stop`")
     unlock = partial(_unlock_with, Path(serving.key_file)) if serving.key_file else Broker.unlock_by_itself
-    uvloop.run(serve(home, open_vault(home), serving, unlock, _detach if background else lambda: None))
+    uvloop.run(serve(home, open_vault(home), serving, unlock, starting.close))
 
 
 async def _unlock_with(path: Path, broker: Broker) -> None:
@@ -51,6 +59,13 @@ def _raise_file_limit() -> None:
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _tell_systemd(address: str) -> None:
+    """sd_notify(3). A shell may have inherited an address at which nobody listens."""
+    if address:
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
+            line.sendto(b"READY=1", f"\0{address[1:]}" if address.startswith("@") else address)
 
 
 def _detach() -> None:

@@ -10,6 +10,8 @@ class Serving(NamedTuple):
     status_listen: str = ""  # for health checks and metrics
     key_file: str = ""
     json_logs: bool = False
+    replace: bool = False  # a broker that is running already
+    notify_socket: str = ""  # where systemd waits to hear that the broker is ready
 
     def to_argument(self) -> str:
         return json.dumps(self._asdict())

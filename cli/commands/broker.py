@@ -66,10 +66,15 @@ def serve(
         str, typer.Option(metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics.")
     ] = "",
     json_logs: Annotated[bool, typer.Option("--json-logs", help="Log one JSON object a line.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Take over from a running broker. --listen implies it.")
+    ] = False,
 ) -> None:
     """Run the broker in the foreground, as a service manager wants it. `fb --key-file` opens the vault."""
     key_file = context.find_root().params.get("key_file") or ""
-    command = launch.daemon_command(
-        Serving(listen or (), status_listen, str(key_file), json_logs).to_argument()
+    notify_socket = os.environ.get("NOTIFY_SOCKET", "")
+    serving = Serving(
+        listen or (), status_listen, str(key_file), json_logs, replace or bool(listen), notify_socket
     )
+    command = launch.daemon_command(serving.to_argument())
     os.execve(command[0], command, launch.daemon_environment(Home.from_environment()))

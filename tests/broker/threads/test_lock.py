@@ -6,7 +6,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from tests.support.fb import FB, MARKER, eventually
 from tests.support.programs import ROOT
 from tests.support.servers import Server, response
 from tests.support.threads import inside, live_thread, need_lock
+from tests.support.users import as_user, needs_root
 
 
 def test_no_way_out_gives_a_value(fb, repository, server):
@@ -194,17 +194,8 @@ def test_the_exit_status_is_the_commands(fb, script, status):
     assert inside(fb, script, status=None).returncode == status
 
 
-@pytest.mark.skipif(os.getuid() != 0, reason="every other test already runs as a user who is not root")
-def test_as_a_user_who_is_not_root(tmp_path):
-    need_lock()
-    # Python and the checkout may lie below a folder that only root can enter.
-    needed = {sys.base_prefix, str(ROOT)}
-    tops = {f"/{Path(path).parts[1]}" for path in needed} - {"/usr"}
-    view = ["bwrap", "--dev-bind", "/", "/", "--cap-add", "ALL", "--perms", "1777", "--tmpfs", "/tmp"]
-    view += [word for top in tops - {"/tmp"} for word in ("--perms", "755", "--tmpfs", top)]
-    for path in needed:
-        view += [word for parent in reversed(Path(path).parents[:-1]) for word in ("--dir", str(parent))]
-        view += ["--ro-bind", path, path]
+@needs_root
+def test_as_a_user_who_is_not_root():
     script = """
         mkdir -p ~/project ~/.aws; cd ~/project; echo hidden > .env; echo hidden > ~/.aws/credentials
         fb --key-file /tmp/key init >&2; trap 'fb broker stop >&2' EXIT
@@ -212,7 +203,6 @@ def test_as_a_user_who_is_not_root(tmp_path):
         fb thread run -s V sh -c 'id -u; grep -rs ^hidden . ~/.aws; fb secret run printenv V; touch made'
         stat -c %u made
     """
-    user = ["setpriv", "--reuid=4321", "--regid=4321", "--clear-groups"]
     env = {"HOME": "/tmp/home", "PATH": f"{Path(FB).parent}:/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE": "1"}
-    done = subprocess.run([*view, *user, "sh", "-ec", script], env=env, capture_output=True, text=True)
+    done = subprocess.run([*as_user(4321), "sh", "-ec", script], env=env, capture_output=True, text=True)
     assert done.stdout.split() == ["4321", "*" * 17, "4321"], done.stderr
