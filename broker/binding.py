@@ -16,6 +16,26 @@ _HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _QUERY_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 # Swapping a value into one of these would change where a request goes or where it ends.
 _FRAMING_HEADERS = re.compile(r"host|content-length|transfer-encoding|connection|upgrade|expect|proxy-.*")
+_RATE = re.compile(r"([1-9][0-9]{0,5}|1000000)/(second|minute|hour|day)")
+_PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+_LAST_MOMENT = 253_402_214_400  # in the year 9999
+
+
+def parse_rate(rate: str) -> tuple[int, int]:
+    """So many uses in so many seconds."""
+    match = _RATE.fullmatch(rate)
+    if not match:
+        raise BrokerError("--rate-limit is COUNT/second, /minute, /hour or /day, up to 1000000, or none")
+    return int(match[1]), _PERIODS[match[2]]
+
+
+def with_default_port(host: str, port: int) -> str:
+    return host if re.search(r":[0-9]+$", host) else f"{host}:{port}"
+
+
+def state_document(name: str) -> str:
+    """The sealed document where a secret's kind keeps what all brokers share. It goes with the secret."""
+    return f"state of {name}"
 
 
 @dataclass(frozen=True)
@@ -51,8 +71,34 @@ class Binding:
     project: str | None = None  # the project that it was imported for; see importing/projects.py
     source: str | None = None  # what it was imported from: in a project, the file's path there
     consents: tuple[Consent, ...] = field(default=(), compare=False)  # One more changes no running lease.
+    expires: int | None = None  # in seconds since 1970
+    rate: str | None = None  # such as 100/minute
+    # ssh-key
+    host_keys: tuple[str, ...] = ()  # each `HOST:PORT TYPE BASE64`
+    signs_commits: bool = False
+    public_key: str | None = None  # from the value
+    # postgres: from the value, as its host is
+    role: str | None = None
+    database: str | None = None
+    # oauth
+    token_url: str | None = None
+    client_id: str | None = None
+    client_auth: str | None = None  # "body", or else HTTP Basic
+    scopes: tuple[str, ...] = ()
+    token_params: tuple[str, ...] = ()  # each NAME=VALUE
+    grant: str | None = None  # from the value
+    # github-app
+    app_id: str | None = None
+    installation: int | None = None
+    repositories: tuple[str, ...] = ()
+    permissions: tuple[str, ...] = ()  # each NAME=LEVEL
+    api_url: str | None = None
 
     def __post_init__(self) -> None:
+        if self.rate:
+            parse_rate(self.rate)
+        if self.expires is not None and not 0 < self.expires < _LAST_MOMENT:
+            raise BrokerError("--expires must lie between the years 1970 and 9999")
         if self.inject_as not in (None, "file"):
             raise BrokerError(f"--inject-as is env or file, not {self.inject_as!r}")
         if self.access not in (None, "ask-writes", "read-only"):
@@ -82,6 +128,10 @@ class Binding:
     def covers(self, origin: Origin) -> bool:
         return any(bound.covers(origin) for bound in self.origins)
 
+    def means_the_same(self, other: "Binding") -> bool:
+        """For a secret that is already lent: who gets it, and under which variable, no longer matters."""
+        return replace(other, variable=self.variable, used_by=self.used_by, pins=self.pins) == self
+
     def changed(self, changes: dict[str, Any]) -> "Binding":
         """This binding with some fields replaced. Naming a new place drops the old one."""
         fields = asdict(self)
@@ -92,6 +142,8 @@ class Binding:
             fields["access"] = None
         if fields["inject_as"] == "env":
             fields["inject_as"] = None
+        for name in ("expires", "rate", "installation", "api_url"):  # 0 or an empty text takes these back.
+            fields[name] = fields[name] or None
         fields["hosts"] = list(dict.fromkeys(str(parse_bound_host(host)) for host in fields["hosts"]))
         return Binding.from_fields(fields)
 

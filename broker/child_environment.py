@@ -3,8 +3,12 @@
 import re
 from collections.abc import Mapping
 
+from broker.credentials.loan import AGENT_SOCKET, PROXY_PORT
+from broker.credentials.postgres.loan import LIBPQ_VARIABLES, PostgresLoan
+from broker.credentials.ssh import front as ssh_front
 from broker.door.wire import EXTRA_CA_VARIABLES, REPLACING_CA_VARIABLES
 from broker.errors import BrokerError
+from broker.home import Home
 from broker.hosts import is_loopback
 from broker.leases import Lease
 from broker.roots import Bundles, system_roots
@@ -42,10 +46,17 @@ def enclosing_token(inherited: Mapping[str, str]) -> str:
     return match[1] if match else ""
 
 
-def for_lease(lease: Lease, port: int, bundles: Bundles, inherited: Mapping[str, str]) -> Variables:
+def for_lease(
+    lease: Lease, port: int, home: Home, bundles: Bundles, inherited: Mapping[str, str]
+) -> Variables:
+    def filled_in(value: str) -> str:
+        if value.startswith(AGENT_SOCKET):
+            return ssh_front.path_for_child(lease, home) + value.removeprefix(AGENT_SOCKET)
+        return value.replace(PROXY_PORT, str(port))
+
+    of_loans = _secret_variables(lease, inherited) | _git_variables(lease, port, inherited)
     return (
-        _secret_variables(lease, inherited)
-        | _git_variables(lease, port, inherited)
+        {name: value and filled_in(value) for name, value in of_loans.items()}
         | _proxy_variables(lease, port)
         | _trust_variables(bundles, inherited)
     )
@@ -55,11 +66,18 @@ def _secret_variables(lease: Lease, inherited: Mapping[str, str]) -> Variables:
     variables: Variables = {}
     owners: dict[str, str] = {}
     own_variables = {loan.secret.variable for loan in lease.loans.values()}
+    databases = sum(loan.secret.kind == PostgresLoan.kind for loan in lease.loans.values())
     for name, loan in lease.loans.items():
         for variable, value in loan.environment(inherited).items():
             if variable in own_variables and variable != loan.secret.variable:
                 continue  # An alias yields to the secret of that very name.
-            if value is not None and owners.setdefault(variable, name) != name:
+            if databases > 1 and variable in LIBPQ_VARIABLES and variable not in own_variables:
+                value = None  # A plain `psql` must not pick one of them by chance.
+            if (
+                value is not None
+                and owners.setdefault(variable, name) != name
+                and variables[variable] != value
+            ):
                 raise BrokerError(
                     f"{owners[variable]} and {name} both set {variable}; choose one with -s NAME"
                 )
@@ -84,7 +102,8 @@ def _git_variables(lease: Lease, port: int, inherited: Mapping[str, str]) -> Var
 
 def _proxy_variables(lease: Lease, port: int) -> Variables:
     # An inherited NO_PROXY could send a bound host around the broker, so it is always replaced.
-    hosts = (origin.host for loan in lease.loans.values() for origin in loan.secret.binding.origins)
+    loans = lease.loans.values()
+    hosts = (origin.host for loan in loans for origin in loan.secret.binding.origins if loan.covers(origin))
     direct = None if any(map(is_loopback, hosts)) else LOOPBACK
     return {
         **dict.fromkeys(_PROXY_VARIABLES, f"http://fb:{lease.token}@127.0.0.1:{port}"),

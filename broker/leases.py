@@ -2,12 +2,15 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from broker.binding import Secret
 from broker.channel import Accepted
+from broker.credentials.limits import Limited, with_limits
 from broker.credentials.loan import Loan
 from broker.errors import Refusal
 from broker.hosts import Origin
@@ -16,6 +19,9 @@ from broker.policy.actions import Action
 from broker.processes import watch_exit
 from broker.proxy.upstream import TEAM, Destination
 from broker.scrub.scrubber import Mask
+
+if TYPE_CHECKING:
+    from broker.credentials.ssh.front import AgentSocket
 
 MAX_LEASES = 10_000
 NO_PROCESS = 0  # for a device's lease, which ends when its passes do
@@ -27,7 +33,7 @@ _MAX_ROUTES = 1024
 class Route(NamedTuple):
     """What a lease has for one origin."""
 
-    loans: list[Loan]
+    loans: list[Loan | Limited]
     # Covers every response from a bound host, since a server may repeat a value in a later one.
     mask: Mask | None
     destination: Destination
@@ -63,7 +69,11 @@ class Lease:
     origins: dict[Accepted, Sequence[Origin]] = field(default_factory=dict)
     has_ended: bool = False
     # Earlier values, which their hosts may still repeat.
-    _superseded: list[Loan] = field(default_factory=list)
+    superseded: list[Loan] = field(default_factory=list)
+    agent_socket: "AgentSocket | None" = None
+    cancel_keys: dict[bytes, str] = field(default_factory=dict)  # of PostgreSQL sessions, with whose they are
+    _served: dict[Accepted, str] = field(default_factory=dict)  # each with the secret that serves it
+    _masks: dict[str, Mask | None] = field(default_factory=dict)
     _routes: dict[Origin, Route] = field(default_factory=dict)
 
     @property
@@ -78,14 +88,14 @@ class Lease:
             live = [lease for lease in (self, *self.inner) if not lease.has_ended]
             lent = dict.fromkeys(loan for lease in live for loan in lease.loans.values())
             loans = [loan for loan in lent if loan.covers(origin)]
-            earlier = [loan for lease in live for loan in lease._superseded if loan.covers(origin)]
+            earlier = [loan for lease in live for loan in lease.superseded if loan.covers(origin)]
             stand_ins = {
                 value: shown for loan in earlier + loans for value, shown in loan.stand_ins().items()
             }
             is_relayed = any(loan.is_relayed for loan in loans)
             mask = Mask(stand_ins) if loans and not is_relayed else None
             route = Route(
-                loans,
+                list(map(with_limits, loans)),
                 mask,
                 TEAM if is_relayed else Destination(origin, bound=True),
                 origin.authority.encode(),
@@ -93,6 +103,28 @@ class Lease:
             )
             self._routes[origin] = route
         return route
+
+    def mask_of(self, name: str) -> Mask | None:
+        """For a connection that one secret serves: its value, and its earlier ones."""
+        if name not in self._masks:
+            loans = (loan for loan in (*self.superseded, *self.loans.values()) if loan.secret.name == name)
+            stand_ins = {value: shown for loan in loans for value, shown in loan.stand_ins().items()}
+            self._masks[name] = Mask(stand_ins) if stand_ins else None
+        return self._masks[name]
+
+    @contextmanager
+    def serving(self, channel: Accepted, loan: Loan) -> Iterator[None]:
+        """The connection ends with the lease, with the secret or its binding, and at its expiry."""
+        self.connections[channel], self._served[channel] = (), loan.secret.name
+        left = (loan.secret.binding.expires or 0) - time.time()
+        expiry = asyncio.get_running_loop().call_later(left, channel.hang_up) if left > 0 else None
+        try:
+            yield
+        finally:
+            if expiry:
+                expiry.cancel()
+            self.connections.pop(channel, None)
+            self._served.pop(channel, None)
 
     def update(self, name: str, secret: Secret | None) -> None:
         """Follow a change to a secret. None withdraws it."""
@@ -102,9 +134,14 @@ class Lease:
         new = old.renewed(secret) if secret else None
         if new:
             self.loans[name] = new
-        if not secret or (secret.value, secret.binding.hosts) != (old.secret.value, old.secret.binding.hosts):
-            self._superseded = [*self._superseded, old][-MAX_SUPERSEDED:]
+        if not (new and _masks_as_much(new, old)):
+            self.superseded = [*self.superseded, old][-MAX_SUPERSEDED:]
         self.forget_routes()
+        if self.agent_socket:
+            self.agent_socket.refresh()
+        if not (secret and secret.binding.means_the_same(old.secret.binding)):
+            for connection in [one for one, served_by in self._served.items() if served_by == name]:
+                connection.hang_up()
         for lease in filter(None, (self, self.thread_lease)):
             for connection, origins in list(lease.origins.items()):
                 if any(_terms_at(origin, old) != _terms_at(origin, new) for origin in origins):
@@ -112,8 +149,14 @@ class Lease:
 
     def forget_routes(self) -> None:
         self._routes.clear()
+        self._masks.clear()
         if self.thread_lease:
             self.thread_lease.forget_routes()
+
+
+def _masks_as_much(new: Loan, old: Loan) -> bool:
+    same_hosts = new.secret.binding.hosts == old.secret.binding.hosts
+    return same_hosts and new.stand_ins().keys() >= old.stand_ins().keys()
 
 
 def _terms_at(origin: Origin, loan: Loan | None) -> tuple[str | None, ...] | None:
@@ -187,5 +230,8 @@ class Leases:
         lease.has_ended = True
         lease.token = _new_token()  # The one that was given out must not be parked and come back.
         lease.forget_routes()
+        if lease.agent_socket:
+            lease.agent_socket.close()
+            lease.agent_socket = None
         if lease.on_end:
             lease.on_end()

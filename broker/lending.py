@@ -10,7 +10,9 @@ from broker.binding import Secret
 from broker.catalog import Catalog
 from broker.child_environment import Variables
 from broker.credentials.kinds import kind_named
+from broker.credentials.limits import has_expired, unexpired
 from broker.credentials.loan import Lender, Loan
+from broker.credentials.ssh import front as ssh_front
 from broker.errors import BrokerError
 from broker.leases import Lease
 from broker.permissions.callers import Caller
@@ -72,10 +74,13 @@ async def lend(
         lease.limits, lease.thread_lease = thread.limits, thread.lease
         variables = thread.variables_for(lease, wish.inherited)
     else:
-        variables = child_environment.for_lease(lease, services.proxy_port, services.bundles, wish.inherited)
-    variables = _further_variables(loans, wish) | variables
+        variables = child_environment.for_lease(
+            lease, services.proxy_port, services.home, services.bundles, wish.inherited
+        )
+    variables = _further_variables(loans, wish, variables) | variables
     services.leases.add(lease)  # First, so that a change to a secret reaches it while the record is written.
     try:
+        ssh_front.open_socket(lease, services.home)
         await services.audit.write("lease", {**caller.who, "secrets": list(loans), "decision": "allow"})
     except BaseException:
         services.leases.end([lease])
@@ -86,6 +91,7 @@ async def lend(
 async def new_loans(
     services: Services, chosen: Sequence[Secret], caller: Caller, wish: Wish, wait: float
 ) -> dict[str, Loan]:
+    chosen = list(map(unexpired, chosen))
     if services.link:
         loans = await services.link.borrow(chosen, caller, wish.command, wish.inherited, wait)
     else:
@@ -95,10 +101,10 @@ async def new_loans(
     return {loan.secret.name: loan for loan in loans}
 
 
-def _further_variables(loans: Mapping[str, Loan], wish: Wish) -> Variables:
+def _further_variables(loans: Mapping[str, Loan], wish: Wish, given: Variables) -> Variables:
     """An env file may refer to one secret under several variables."""
     wanted = ((loans[name], variable) for name, variable in wish.variables if name in loans)
-    return {variable: loan.environment(wish.inherited).get(loan.secret.variable) for loan, variable in wanted}
+    return {variable: given.get(loan.secret.variable) for loan, variable in wanted}
 
 
 def _carried_over(enclosing: Lease, new: Mapping[str, Loan], inherited: Mapping[str, str]) -> dict[str, Loan]:
@@ -113,9 +119,11 @@ def _carried_over(enclosing: Lease, new: Mapping[str, Loan], inherited: Mapping[
 
 def choose(catalog: Catalog, names: Sequence[str], program: str, project: str) -> list[Secret]:
     if names:
-        return [catalog.get(name) for name in dict.fromkeys(catalog.meant_in(project, one) for one in names)]
+        meant = dict.fromkeys(catalog.meant_in(project, one) for one in names)
+        return [unexpired(catalog.get(name)) for name in meant]
     if found := _nearest(catalog.used_by(program), project):
-        return found
+        # One that has expired is in the way only if the program would have no other.
+        return [one for one in found if not has_expired(one)] or [unexpired(found[0])]
     known = catalog.names()
     if not known:
         raise BrokerError("the vault holds no secrets; a person can add one with `fb secret set NAME`")

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from broker.binding import Binding, Secret
+from broker import storage
+from broker.binding import Binding, Secret, state_document
 from broker.catalog import Catalog
 from broker.core import Broker
-from broker.credentials.kinds import first_binding, kind_named
+from broker.credentials.kinds import first_binding, kind_named, settled
 from broker.errors import BrokerError
 from broker.services import Services
 from vault.errors import Damaged
@@ -29,15 +30,17 @@ async def set_secret(
         existing = broker.services().catalog.find(name)
         loan = kind_named(kind or (existing.kind if existing else _DEFAULT_KIND))
         providers = broker.services().config.providers
-        binding = (existing.binding if existing else first_binding(loan.kind, name, providers)).changed(
-            changes
-        )
-        if not existing and binding.used_by and providers.named(name) and not (binding.hosts or binding.pins):
+        if existing and existing.kind != loan.kind:
+            raise BrokerError(f"{name} is of kind {existing.kind}; remove it first to store another kind")
+        first = existing.binding if existing else first_binding(loan.kind, name, providers)
+        binding = loan.changed(first, changes)
+        is_well_known = not existing and loan.kind == _DEFAULT_KIND and providers.named(name)
+        if is_well_known and binding.used_by and not (binding.hosts or binding.pins):
             raise BrokerError(f"fb cannot know which server {name} is for; name it with --host HOST")
-        value = loan.tidied(loan.from_input(typed), binding)
+        value = loan.tidied(await asyncio.to_thread(loan.from_input, typed), binding)
         if not value:
             raise BrokerError("the value is empty")
-        loan.check(name, value, binding)
+        binding = settled(loan.kind, name, value, binding, changes)
         async with broker.services().audit.change("secret set", secrets=[name], hosts=binding.hosts):
             return publish(
                 broker, await asyncio.to_thread(broker.secrets.put, name, loan.kind, binding.to_json(), value)
@@ -48,8 +51,8 @@ async def bind_secret(broker: Broker, name: str, changes: dict[str, Any], reset:
     async with broker.changing:
         secret = broker.services().catalog.get(name)
         loan = kind_named(secret.kind)
-        binding = (_reset_binding(broker, secret) if reset else secret.binding).changed(changes)
-        loan.check(name, secret.value, binding)
+        binding = loan.changed(_reset_binding(broker, secret) if reset else secret.binding, changes)
+        binding = settled(secret.kind, name, secret.value, binding, changes)
         async with broker.services().audit.change("secret bind", secrets=[name], hosts=binding.hosts):
             return publish(broker, await asyncio.to_thread(broker.secrets.bind, name, binding.to_json()))
 
@@ -63,11 +66,9 @@ async def roll_back(broker: Broker, name: str, version: int | None) -> Secret:
         value = next((record.value for record in history if record.version == version), None)
         if value is None:
             raise BrokerError(f"{name} has no version {version}; `fb secret history {name}` lists them")
-        kind_named(secret.kind).check(name, value, secret.binding)
+        binding = settled(secret.kind, name, value, secret.binding, {})
         async with broker.services().audit.change("secret rollback", secrets=[name], version=version):
-            record = await asyncio.to_thread(
-                broker.secrets.put, name, secret.kind, secret.binding.to_json(), value
-            )
+            record = await asyncio.to_thread(broker.secrets.put, name, secret.kind, binding.to_json(), value)
             return publish(broker, record)
 
 
@@ -75,6 +76,10 @@ async def remove_secret(broker: Broker, name: str) -> None:
     async with broker.changing, broker.services().audit.change("secret rm", secrets=[name]):
         await asyncio.to_thread(broker.secrets.remove, name)
         _tell_leases(broker.services(), name, None)
+    # After any minting that is under way, which would store its token again.
+    async with storage.exclusively(broker.vault, document := state_document(name)):
+        if await asyncio.to_thread(broker.documents.read, document, b""):
+            await asyncio.to_thread(broker.documents.put, document, b"")
 
 
 def _reset_binding(broker: Broker, secret: Secret) -> Binding:

@@ -26,9 +26,8 @@ class Item(BaseModel):
     changes: BindingChanges | None = None
 
     def as_candidate(self) -> Candidate:
-        changes = (
-            self.changes.model_dump(include={"hosts", "header"}, exclude_none=True) if self.changes else {}
-        )
+        allowed = {"hosts", "header", "host_keys"}
+        changes = self.changes.model_dump(include=allowed, exclude_none=True) if self.changes else {}
         return Candidate(self.variable, self.value, self.kind, Binding.from_fields(self.binding), changes)
 
 

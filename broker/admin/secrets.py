@@ -10,6 +10,7 @@ from pydantic import Base64Bytes, BaseModel, ConfigDict
 from broker import secret_changes
 from broker.admin.proof import TheBroker
 from broker.core import Broker
+from broker.credentials import rotating
 from broker.injection.pins import new_pin
 
 reading = APIRouter(prefix="/secrets")
@@ -32,6 +33,20 @@ class BindingChanges(BaseModel):
     pins: list[WantedPin] | None = None
     inject_as: str | None = None
     consents: tuple[()] | None = None  # They can be taken back here, and given only through an approval.
+    expires: int | None = None  # 0 for never
+    rate: str | None = None  # empty for none
+    host_keys: list[str] | None = None
+    signs_commits: bool | None = None
+    token_url: str | None = None
+    client_id: str | None = None
+    client_auth: str | None = None
+    scopes: list[str] | None = None
+    token_params: list[str] | None = None
+    app_id: str | None = None
+    installation: int | None = None
+    repositories: list[str] | None = None
+    permissions: list[str] | None = None
+    api_url: str | None = None
 
     async def given(self, broker: Broker) -> dict[str, Any]:
         changes = self.model_dump(exclude_none=True)
@@ -89,3 +104,23 @@ async def roll_back(broker: TheBroker, rollback: Rollback) -> dict[str, Any]:
 @proven.post("/remove")
 async def remove(broker: TheBroker, secret: Named) -> None:
     await secret_changes.remove_secret(broker, secret.name)
+
+
+@proven.get("/rotation")
+async def plan_rotation(broker: TheBroker) -> list[dict[str, Any]]:
+    catalog = broker.services().catalog
+    return [
+        {
+            "name": secret.name,
+            "kind": secret.kind,
+            "jobs": [job._asdict() for job in rotating.jobs_for(secret)],
+            "manual": rotating.manual_steps(secret),
+        }
+        for secret in filter(None, map(catalog.find, catalog.names()))
+    ]
+
+
+@proven.post("/rotate")
+async def rotate(broker: TheBroker, secret: Named) -> dict[str, str]:
+    # It is finished even if the caller leaves.
+    return {"step": await asyncio.shield(rotating.rotate(broker, secret.name))}

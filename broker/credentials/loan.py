@@ -4,9 +4,10 @@ import secrets
 import string
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
-from broker.binding import Binding, Secret
+from broker.binding import Binding, Secret, with_default_port
+from broker.channel import Accepted
 from broker.errors import Refusal
 from broker.hosts import Origin
 from broker.permissions.callers import Caller
@@ -14,8 +15,13 @@ from broker.policy.actions import Action
 from broker.proxy.stream import Incoming
 
 if TYPE_CHECKING:
+    from broker.leases import Lease
     from broker.services import Services
 
+# A loan's variables and git settings may be computed on a team broker, so they hold these in place of the
+# lease's own addresses. `child_environment` fills them in.
+PROXY_PORT = "<fb proxy port>"
+AGENT_SOCKET = "<fb agent socket>"
 _ALPHANUMERIC = string.ascii_letters + string.digits
 
 
@@ -43,6 +49,12 @@ class Loan(ABC):
 
     kind: ClassVar[str]
     is_relayed: ClassVar[bool] = False  # A team broker holds the secret.
+    # The binding's fields that apply to this kind, besides those that apply to all.
+    settings: ClassVar[frozenset[str]] = frozenset(
+        {"header", "query", "also_in", "access", "pins", "inject_as"}
+    )
+    default_port: ClassVar[int | None] = None  # of its hosts, if they do not speak HTTP
+    is_dialled_by_client: ClassVar[bool] = False  # The child connects to the bound hosts itself.
 
     def __init__(self, secret: Secret, lender: Lender, placeholders: dict[str, str] | None = None) -> None:
         self.secret = secret
@@ -69,6 +81,18 @@ class Loan(ABC):
     def tidied(cls, value: bytes, binding: Binding) -> bytes:
         """The value from `from_input`, without what cannot be part of one that has this binding."""
         return value
+
+    @classmethod
+    def changed(cls, binding: Binding, changes: Mapping[str, Any]) -> Binding:
+        if cls.default_port and changes.get("hosts"):
+            hosts = [with_default_port(host.strip(), cls.default_port) for host in changes["hosts"]]
+            changes = {**changes, "hosts": hosts}
+        return binding.changed(dict(changes))
+
+    @classmethod
+    def completed(cls, binding: Binding, value: bytes) -> Binding:
+        """The binding, with the public facts that follow from the value."""
+        return binding
 
     @classmethod
     @abstractmethod
@@ -105,6 +129,10 @@ class Loan(ABC):
     @abstractmethod
     async def claim(self, incoming: Incoming) -> Use | None:
         """None, unless the placeholder stands in the very place that the binding declares."""
+
+    async def serve(self, channel: Accepted, lease: "Lease") -> None:
+        """Take over a connection that does not speak HTTP, from the front that found this loan for it."""
+        raise Refusal(f"{self.secret.name} travels only in HTTP requests")
 
 
 def random_text(length: int, alphabet: str = _ALPHANUMERIC) -> str:

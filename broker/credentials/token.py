@@ -91,8 +91,12 @@ class TokenLoan(Loan):
 
     async def claim(self, incoming: Incoming) -> Use | None:
         request = incoming.request
-        apply = self._claim_query(request) if self.secret.binding.query else self._claim_headers(request)
-        return Use(apply, {}, self._implied_actions(incoming)) if apply else None
+        put = self._claim_query(request) if self.secret.binding.query else self._claim_headers(request)
+        return self._use(put, self._implied_actions(incoming)) if put else None
+
+    def _use(self, put: Callable[[bytes], None], actions: list[Action]) -> Use:
+        """`put` swaps a value for the placeholder."""
+        return Use(partial(put, self.secret.value), {}, actions)
 
     def _implied_actions(self, incoming: Incoming) -> list[Action]:
         origin, request = incoming.origin, incoming.request
@@ -129,46 +133,43 @@ class TokenLoan(Loan):
         binding = self.secret.binding
         return [name.lower().encode() for name in (binding.header or "authorization", *binding.also_in)]
 
-    def _claim_headers(self, request: Request) -> Callable[[], None] | None:
+    def _claim_headers(self, request: Request) -> Callable[[bytes], None] | None:
         for header in self._headers:
-            if apply := self._claim_header(request, header):
-                return apply
+            if put := self._claim_header(request, header):
+                return put
         return None
 
-    def _claim_header(self, request: Request, header: bytes) -> Callable[[], None] | None:
+    def _claim_header(self, request: Request, header: bytes) -> Callable[[bytes], None] | None:
         # The placeholder must be the whole credential. Were it swapped inside other text, a server
         # that quotes the start or end of a bad key could be walked through the value.
         scheme, space, credential = request.fields.get(header, b"").rstrip().rpartition(b" ")
         if scheme and not scheme.replace(b"-", b"").isalnum():
             return None
         if credential == self._placeholder:
-            return lambda: request.set_header(header, scheme + space + self.secret.value)
+            return lambda value: request.set_header(header, scheme + space + value)
         if scheme.lower() == b"basic" and self._placeholder in (login := split_login(credential)):
-            return lambda: request.set_header(header, scheme + space + self._join_login(login))
+            return lambda value: request.set_header(header, scheme + space + self._join_login(login, value))
         return None
 
-    def _join_login(self, login: list[bytes]) -> bytes:
-        return base64.b64encode(
-            b":".join(self.secret.value if part == self._placeholder else part for part in login)
-        )
+    def _join_login(self, login: list[bytes], value: bytes) -> bytes:
+        return base64.b64encode(b":".join(value if part == self._placeholder else part for part in login))
 
-    def _claim_query(self, request: Request) -> Callable[[], None] | None:
+    def _claim_query(self, request: Request) -> Callable[[bytes], None] | None:
         path, _, query = request.target.partition(b"?")
         name = f"{self.secret.binding.query}=".encode()
         pairs = query.split(b"&")
         if name + self._placeholder not in pairs:
             return None
 
-        def apply() -> None:
-            swapped = name + quote_from_bytes(self.secret.value, safe="").encode()
-            current = request.target[len(path) + 1 :].split(
-                b"&"
-            )  # Another secret may have been put in since.
+        def put(value: bytes) -> None:
+            swapped = name + quote_from_bytes(value, safe="").encode()
+            # Another secret may have been put in since.
+            current = request.target[len(path) + 1 :].split(b"&")
             request.target = (
                 path + b"?" + b"&".join(swapped if p == name + self._placeholder else p for p in current)
             )
 
-        return apply
+        return put
 
 
 def git_login(url: str, user: str, password: str) -> list[tuple[str, str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from broker.binding import Binding
-from broker.credentials.kinds import KINDS, first_binding, kind_named
+from broker.credentials.kinds import first_binding, kind_named, settled
 from broker.errors import BrokerError
 from broker.importing import aws_keys
 from broker.importing.entries import Document, Entry
@@ -17,7 +17,7 @@ from broker.providers import Provider, Providers
 TOKEN = "token"
 SSH_KEY = "ssh-key"
 MAX_VARIABLE_LENGTH = 96  # so that a project's name fits in front
-# The kinds that a value tells by itself. One that this fb lacks falls back to a token with no host.
+# The kinds that a value tells by itself.
 _KINDS_BY_VALUE = {
     "postgres": re.compile(r"postgres(ql)?(\+\w+)?://"),
     SSH_KEY: re.compile(r"-----BEGIN OPENSSH PRIVATE KEY-----"),
@@ -39,31 +39,30 @@ class Candidate:
 
     @property
     def wanted_binding(self) -> Binding:
-        return self.binding.changed(dict(self.changes)) if self.changes else self.binding
+        return kind_named(self.kind).changed(self.binding, self.changes) if self.changes else self.binding
 
     @property
     def is_brokered(self) -> bool:
         return kind_named(self.kind).is_brokered(self.wanted_binding)
 
-    def stored_value(self, binding: Binding) -> bytes:
-        """Raises BrokerError if it could not be used with this binding."""
-        loan = kind_named(self.kind)
+    def as_stored(self) -> tuple[bytes, Binding]:
+        """Raises BrokerError if it could not be used with its binding."""
+        loan, binding = kind_named(self.kind), self.wanted_binding
         # A file's value is exact. Only a kind with a format of its own reads it.
         given = self.value.encode() if self.kind == TOKEN else loan.from_input(self.value.encode())
         value = loan.tidied(given, binding)
-        loan.check(self.variable, value, binding)
-        return value
+        return value, settled(self.kind, self.variable, value, binding, self.changes)
 
 
 def classify(
     variable: str, value: str, providers: Providers, neighbours: Mapping[str, str], changes: Mapping[str, Any]
 ) -> Candidate:
     """`neighbours` are the other variables of its file."""
-    kind = next(
-        (kind for kind, start in _KINDS_BY_VALUE.items() if kind in KINDS and start.match(value)), TOKEN
-    )
+    kind = next((kind for kind, start in _KINDS_BY_VALUE.items() if start.match(value)), TOKEN)
     if kind != TOKEN:
-        return _if_usable(Candidate(variable, value, kind, first_binding(kind, variable, providers), changes))
+        candidate = Candidate(variable, value, kind, first_binding(kind, variable, providers), changes)
+        # A key's passphrase and its hosts' keys come later, and so the broker checks it.
+        return candidate if kind == SSH_KEY and changes.get("hosts") else _if_usable(candidate)
     named = providers.named(variable)
     provider = named or providers.recognising(value)
     if provider is None:
@@ -123,7 +122,7 @@ def _if_usable(candidate: Candidate) -> Candidate:
     try:
         if len(candidate.variable) > MAX_VARIABLE_LENGTH:
             raise BrokerError(f"a secret's variable has at most {MAX_VARIABLE_LENGTH} characters")
-        candidate.stored_value(candidate.wanted_binding)
+        candidate.as_stored()
     except BrokerError as error:
         if candidate.changes or not candidate.is_brokered:
             raise BrokerError(f"{candidate.variable[:MAX_VARIABLE_LENGTH]}: {error}") from None

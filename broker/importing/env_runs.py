@@ -13,6 +13,7 @@ import orjson
 
 from broker.binding import Consent, Secret
 from broker.core import Broker
+from broker.credentials.limits import unexpired
 from broker.door.wire import MAX_ENV_FILE_BYTES
 from broker.errors import BrokerError
 from broker.importing import aws_keys, documents, references
@@ -69,7 +70,8 @@ class EnvRun:
         return cls(place, *resolved)
 
     def secrets(self, services: Services) -> list[Secret]:
-        return [services.catalog.get(name).seen_as(variable) for variable, name in self.references.items()]
+        referred = self.references.items()
+        return [unexpired(services.catalog.get(name)).seen_as(variable) for variable, name in referred]
 
     def about_references(self, services: Services, caller: Caller, program: str) -> Question | None:
         """One question for all the references that nothing grants. A rule about a secret outranks it."""

@@ -56,8 +56,8 @@ def _plan(
             first = replace(first, variable=candidate.variable)
         kept = replace(candidate, kind=old.kind if old else candidate.kind, binding=first)
         try:
-            binding = kept.wanted_binding
-            versions[name] = bulk.NewVersion(kept.kind, binding.to_json(), kept.stored_value(binding))
+            value, binding = kept.as_stored()
+            versions[name] = bulk.NewVersion(kept.kind, binding.to_json(), value)
         except BrokerError as error:
             raise BrokerError(f"{name}: {error}; nothing was imported") from None
         same = old and (old.value, old.binding) == (versions[name].value, binding)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from broker.credentials.limits import TooFast
 from broker.credentials.loan import Use
 from broker.errors import BrokerError, Refusal
 from broker.hosts import Origin, parse_authority
@@ -102,7 +103,7 @@ async def exchange(
         error = explain(unexpected)
         if seq is None:
             services.audit.note("request", record | {"decision": "deny", "reason": str(error)})
-        outcome = {"status": status_of(error), "error": str(error)}
+        outcome = {"status": _status_of(error), "error": str(error)}
         return _fail(client, request, forwarding, error)
     finally:
         incoming.close()
@@ -164,5 +165,12 @@ def _fail(client: Client, request: Request, forwarding: Forwarding | None, error
             client.channel.close()
         return False
     keep_open = request.complete and request.keep_alive
-    client.channel.write(error_reply(error, b"" if keep_open else CLOSE, request))
+    headers = b"Retry-After: %d\r\n" % error.seconds if isinstance(error, TooFast) else b""
+    client.channel.write(
+        error_reply(error, headers if keep_open else headers + CLOSE, request, _status_of(error))
+    )
     return keep_open
+
+
+def _status_of(error: BrokerError) -> int:
+    return 429 if isinstance(error, TooFast) else status_of(error)

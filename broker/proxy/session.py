@@ -9,9 +9,11 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from broker.channel import Accepted
+from broker.credentials.kinds import kind_named
+from broker.credentials.postgres import front as postgres_front
 from broker.errors import BrokerError, Refusal
 from broker.hosts import Origin, parse_authority
-from broker.leases import Lease
+from broker.leases import NO_PROCESS, Lease
 from broker.log import explain
 from broker.policy.actions import Action
 from broker.proxy.admission import admit
@@ -21,6 +23,7 @@ from broker.proxy.messages import Request
 from broker.proxy.replies import CHALLENGE, CLOSE, TUNNEL_OPEN, error_reply
 from broker.proxy.stream import Client
 from broker.proxy.tunnel import splice
+from broker.proxy.upstream import Destination
 from broker.services import Services
 
 _LOGIN_SECONDS = 30
@@ -74,7 +77,16 @@ class Session:
 
     async def _serve_as_proxy(self) -> None:
         async with asyncio.timeout(_LOGIN_SECONDS):
-            lease, request = await self._log_in()
+            if opening := await self._channel.read():
+                self._channel.unread(opening)
+            self._speaks_http = not opening.startswith(postgres_front.FIRST_BYTE)
+            if self._speaks_http:
+                lease, request = await self._log_in()
+        if not self._speaks_http:
+            await postgres_front.serve(
+                self._channel, self._leases, lambda: self._current_services().authority
+            )
+            return
         while request.method != b"CONNECT":
             asked = split_absolute_url(request)
             lease.origins[self._channel] = [asked]
@@ -119,6 +131,17 @@ class Session:
         own = self._entrance.thread_lease()
         return named if named and named.thread_lease is own else own
 
+    def _leases(self) -> list[Lease]:
+        """The live ones whose placeholders count at this listener."""
+        if self._entrance.thread_lease:
+            own = self._entrance.thread_lease()
+            here = [own, *own.inner]
+        else:
+            here = [
+                one for one in self._current_services().leases if not one.limits and one.pid != NO_PROCESS
+            ]
+        return [lease for lease in here if not lease.has_ended]
+
     def _belong_to(self, lease: Lease) -> Lease:
         self._lease = lease
         lease.connections[self._channel] = ()
@@ -150,9 +173,11 @@ class Session:
 
     async def _tunnel(self, lease: Lease, origin: Origin) -> None:
         services = self._current_services()
-        destination, action = await admit(
-            services, lease, origin, Action.connection(origin.host, origin.port, public=True)
-        )
+        action = Action.connection(origin.host, origin.port, public=True)
+        if _is_dialled_for_a_secret(lease, origin):
+            destination = Destination(origin, bound=True)
+        else:
+            destination, action = await admit(services, lease, origin, action)
         await services.gate.permit(lease.caller, [services.gate.decide(lease.caller, action)])
         lease.connections[self._channel] = [action]
         self.busy = self._channel.lingers = True
@@ -175,6 +200,13 @@ class Session:
         if early := self._client.reader.unparsed:
             self._channel.unread(early)
         self._client = Client(self._channel)
+
+
+def _is_dialled_for_a_secret(lease: Lease, origin: Origin) -> bool:
+    """A thread reaches an SSH key's hosts unasked, as it does a token's."""
+    live = (one for one in (lease, *lease.inner) if not one.has_ended)
+    lent = (loan.secret for one in live for loan in one.loans.values())
+    return any(kind_named(one.kind).is_dialled_by_client and one.binding.covers(origin) for one in lent)
 
 
 def _lease_token(request: Request) -> str:

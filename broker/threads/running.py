@@ -16,8 +16,10 @@ import orjson
 from broker import child_environment, parking
 from broker.child_environment import Variables
 from broker.credentials.loan import Lender
+from broker.credentials.ssh import front as ssh_front
 from broker.errors import BrokerError
 from broker.leases import Lease, NetworkLimits
+from broker.log import explain, log
 from broker.permissions.callers import Caller, ThreadRules, thread_scope
 from broker.permissions.disk import project_rules
 from broker.permissions.rulebook import Rulebook, checked, versions
@@ -94,7 +96,7 @@ class Thread:
             name: inherited[name] for name in ("GIT_CONFIG_COUNT", "AWS_ENDPOINT_URL") if name in inherited
         }
         variables = child_environment.for_lease(
-            lease, self.ticket.proxy_port, self.services.bundles, harmless
+            lease, self.ticket.proxy_port, self.services.home, self.services.bundles, harmless
         )
         if sys.platform == "linux" and lease.loans.keys() <= self.lease.loans.keys():
             # localhost is the thread's own, and the ports there that its secrets are bound to have listeners.
@@ -156,6 +158,20 @@ class Threads:
         self._services.leases.add(lease)
         thread.lease = lease
         self._running[thread.name] = thread
+        try:
+            ssh_front.remove_leftovers(self._services.home, thread.name)
+            ssh_front.open_socket(lease, self._services.home)
+        except BaseException:
+            self._services.leases.end([lease])
+            raise
+
+    def revive_all(self) -> None:
+        """Now and not at their next call, since nothing listens at their SSH agent sockets until then."""
+        for name in self.records:
+            try:
+                self.find(name)
+            except Exception as error:
+                log.error("cannot take up the thread %s: %s", name, explain(error))
 
     def save(self, thread: Thread) -> None:
         ticket = thread.ticket

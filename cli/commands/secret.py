@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from contextlib import suppress
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -13,8 +13,9 @@ from broker.door.client import call_running
 from broker.errors import BrokerError
 from broker.home import Home
 from broker.importing.projects import place_of_folder
-from cli import output, pinning, prompts
+from cli import binding_options, output, prompts, secret_views
 from cli.admin import Admin, ask
+from cli.binding_options import Options
 from cli.commands import aws, importing, requesting, rotating
 from cli.output import AsJson, Yes
 
@@ -31,32 +32,6 @@ def _complete_name(incomplete: str) -> list[str]:
 
 
 Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=_complete_name)]
-Hosts = Annotated[
-    list[str] | None,
-    typer.Option("--host", metavar="HOST[:PORT]", help="Where it may be sent. Repeat for several."),
-]
-Header = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The header that carries it, if not Authorization.")
-]
-Query = Annotated[str | None, typer.Option(metavar="NAME", help="The query parameter that carries it.")]
-UsedBy = Annotated[
-    list[str] | None,
-    typer.Option(metavar="PROGRAM", help="A program that gets it without -s. Repeat for several."),
-]
-InjectInto = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="PATTERN",
-        help="A command that gets the value itself, such as 'migrate up *'. Repeat for several.",
-    ),
-]
-InjectAs = Annotated[
-    Literal["env", "file"] | None,
-    typer.Option(help="file: the variable holds the path of a private file in memory."),
-]
-Access = Annotated[
-    Literal["full", "ask-writes", "read-only"] | None, typer.Option(help="For aws: a limit on operations.")
-]
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -83,22 +58,24 @@ def run(
 
 
 @app.command("set", context_settings={"allow_extra_args": True})
+@binding_options.taken_by
 def set_secret(
     context: typer.Context,
     name: Name,
-    kind: Annotated[str | None, typer.Option(help="token (the default) or aws.")] = None,
-    host: Hosts = None,
-    header: Header = None,
-    query: Query = None,
-    used_by: UsedBy = None,
-    access: Access = None,
-    inject_into: InjectInto = None,
-    inject_as: InjectAs = None,
+    *,
+    kind: Annotated[
+        str | None, typer.Option(help="token (the default), aws, oauth, github-app, ssh-key or postgres.")
+    ] = None,
+    options: Options,
     yes: Yes = False,
 ) -> None:
     """Store a secret, or a new version of one. The value comes from a hidden prompt or stdin.
 
-    For --kind aws, it is the JSON that `aws configure export-credentials` prints.
+    aws: the JSON that `aws configure export-credentials` prints.
+
+    oauth: JSON with "refresh_token", "client_secret" or both, or a client secret alone.
+
+    github-app and ssh-key: the private key's file. postgres: the URL, with its password.
     """
     if context.args or "=" in name:
         raise BrokerError(
@@ -106,54 +83,41 @@ def set_secret(
         )
     # A program that pipes the value in may want the terminal first, for a prompt of its own.
     piped = None if sys.stdin.isatty() else prompts.value(name)
-    injection = {"pins": pinning.wanted_pins(inject_into, yes), "inject_as": inject_as}
-    name = _to_set(name, yes)
+    earlier = _to_set(name, yes)
+    name, kind = earlier["name"], kind or earlier.get("kind")
+    binding = options.changes(kind, secret_views.hosts_of(earlier), yes)
     admin = Admin.proven(context)
-    value = base64.b64encode(prompts.value(name) if piped is None else piped).decode()
-    binding = {
-        "hosts": host,
-        "header": header,
-        "query": query,
-        "used_by": used_by,
-        "access": access,
-    } | injection
+    typed = prompts.value(name) if piped is None else piped
+    if kind in ("ssh-key", "github-app"):
+        from cli import ssh_keys  # Slow to import.
+
+        typed = ssh_keys.unlocked(typed, "the key")
+    value = base64.b64encode(typed).decode()
     secret = admin.post("/secrets/set", {"name": name, "kind": kind, "binding": binding, "value": value})
-    output.say(f"Stored {name}, version {secret['version']}.", _next_step(secret))
+    output.say(f"Stored {name}, version {secret['version']}.", secret_views.next_step(secret))
 
 
 @app.command()
+@binding_options.taken_by
 def bind(
     context: typer.Context,
     name: Name,
-    host: Hosts = None,
-    header: Header = None,
-    query: Query = None,
-    used_by: UsedBy = None,
-    access: Access = None,
-    inject_into: InjectInto = None,
-    inject_as: InjectAs = None,
+    *,
+    options: Options,
     reset: Annotated[bool, typer.Option("--reset", help="Start from the default binding.")] = False,
     forget_approvals: Annotated[
         bool, typer.Option("--forget-approvals", help="Take back each lasting yes to an env file.")
     ] = False,
     yes: Yes = False,
 ) -> None:
-    """Change where a secret may go. Each option replaces its part of the binding, at once."""
-    binding: dict[str, Any] = {
-        "hosts": host,
-        "header": header,
-        "query": query,
-        "used_by": used_by,
-        "access": access,
-    }
-    binding |= {"pins": pinning.wanted_pins(inject_into, yes), "inject_as": inject_as}
-    if not (reset or forget_approvals or any(binding.values())):
-        raise BrokerError(
-            "say what to change: --host, --header, --query, --used-by, --inject-into or --reset"
-        )
+    """Change where a secret may go, and its limits. Each option replaces its part of the binding, at once."""
+    if options == Options() and not (reset or forget_approvals):
+        raise BrokerError("say what to change, such as --host, --expires or --reset; --help lists all")
+    secret = _meant(name)
+    binding = options.changes(secret.get("kind"), secret_views.hosts_of(secret), yes)
     binding["consents"] = [] if forget_approvals else None
-    name = _meant(name)["name"]
-    _show(Admin.proven(context).post("/secrets/bind", {"name": name, "binding": binding, "reset": reset}))
+    wanted = {"name": secret["name"], "binding": binding, "reset": reset}
+    secret_views.show(Admin.proven(context).post("/secrets/bind", wanted))
 
 
 @app.command("list")
@@ -163,7 +127,7 @@ def list_secrets(as_json: AsJson = False) -> None:
     if as_json:
         output.print_json(secrets)
     elif secrets:
-        output.table(("NAME", "KIND", "VERSION", "GOES TO", "USED BY", "PROJECT"), map(_row, secrets))
+        secret_views.table(secrets)
     else:
         output.say("No secrets yet. Add one with `fb secret set NAME --host HOST`.")
 
@@ -175,7 +139,7 @@ def show(name: Name, as_json: AsJson = False) -> None:
     if as_json:
         output.print_json(secret)
     else:
-        _show(secret)
+        secret_views.show(secret)
 
 
 @app.command()
@@ -220,72 +184,15 @@ def _meant(name: str) -> dict[str, Any]:
     return dict(min(own, key=lambda one: one["source"] != ".env", default=named))
 
 
-def _to_set(name: str, yes: bool) -> str:
+def _to_set(name: str, yes: bool) -> dict[str, Any]:
     try:
         secret = _meant(name)
     except BrokerError:  # It is new, or the vault is locked until the proof.
-        return name
+        return {"name": name}
     if secret.get("project") not in (None, _project()):
         output.confirm(f"{name} belongs to the project {secret['project']}. Replace its value?", yes)
-    return str(secret["name"])
+    return secret
 
 
 def _project() -> str:
     return place_of_folder(os.getcwd(), os.path.expanduser("~")).project
-
-
-def _destination(secret: dict[str, Any]) -> str:
-    places = [*secret["hosts"], *(f"`{pin['pattern']}`" for pin in secret["pins"])]
-    return ", ".join(places) or ("AWS service endpoints" if secret["kind"] == "aws" else "nowhere yet")
-
-
-def _row(secret: dict[str, Any]) -> tuple[object, ...]:
-    if "problem" in secret:
-        return (secret["name"], "damaged", "", secret["problem"], "", "")
-    return (
-        secret["name"],
-        secret["kind"],
-        secret["version"],
-        _destination(secret),
-        ", ".join(secret["used_by"]),
-        secret["project"] or "",
-    )
-
-
-def _show(secret: dict[str, Any]) -> None:
-    if "problem" in secret:
-        raise BrokerError(secret["problem"])
-    place = (
-        f"the query parameter {secret['query']}"
-        if secret["query"]
-        else "the header " + " or ".join([secret["header"] or "Authorization", *secret["also_in"]])
-    )
-    output.facts(
-        {
-            "Name": secret["name"],
-            "Kind": secret["kind"],
-            "Variable": secret["variable"],
-            "Project": secret["project"],
-            "Imported from": secret["source"],
-            "Version": f"{secret['version']}, stored {output.moment(secret['created'])}",
-            "Goes to": _destination(secret),
-            "Carried in": place if secret["kind"] == "token" and secret["hosts"] else None,
-            "Access": secret["access"],
-            "Injected as": "a file" if secret["inject_as"] else None,
-            "Programs": ", ".join(dict.fromkeys(pin["path"] for pin in secret["pins"])),
-            "Used by": ", ".join(secret["used_by"]),
-            "Approved for": "; ".join(
-                dict.fromkeys(
-                    f"{one['command'] or one['variable']} in {one['project']}" for one in secret["consents"]
-                )
-            ),
-        }
-    )
-
-
-def _next_step(secret: dict[str, Any]) -> str:
-    name = secret["name"]
-    if secret["kind"] == "token" and not (secret["hosts"] or secret["pins"]):
-        return f"Each use will ask, until you run `fb secret bind {name}` with --host or --inject-into."
-    command = f"{secret['used_by'][0]} ..." if secret["used_by"] else f"-s {name} COMMAND"
-    return f"It goes only to {_destination(secret)}. Use it with `fb secret run {command}`."

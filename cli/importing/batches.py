@@ -6,9 +6,9 @@ from typing import Any
 
 import orjson
 
-from broker.importing.classifying import Candidate
+from broker.importing.classifying import SSH_KEY, Candidate
 from broker.importing.references import listed
-from cli import output
+from cli import output, ssh_keys
 from cli.admin import Admin
 
 
@@ -22,9 +22,11 @@ class Batch:
     advice: Callable[[Sequence[str]], str] = lambda _names: "delete it there"
     names: list[str] = field(default_factory=list)  # once it is stored
 
+    note: str = ""  # what a person should know before choosing it
+
     @property
     def summary(self) -> str:
-        return listed(candidate.variable for candidate in self.candidates)
+        return listed(candidate.variable for candidate in self.candidates) + self.note
 
 
 def store(admin: Admin, batches: Sequence[Batch]) -> None:
@@ -41,6 +43,9 @@ def store(admin: Admin, batches: Sequence[Batch]) -> None:
 
 def treatment(candidate: Candidate, imported_before: set[str]) -> tuple[str, str]:
     """What it becomes, and where it may go."""
+    if candidate.kind == "postgres":  # Each of its values names its own host.
+        binding = candidate.as_stored()[1]
+        return "brokered secret", f"{binding.hosts[0]}, as {binding.role}"
     if candidate.variable in imported_before and not candidate.changes:
         return "secret, replacing the stored value", "where it went before"
     if not candidate.is_brokered:
@@ -51,10 +56,14 @@ def treatment(candidate: Candidate, imported_before: set[str]) -> tuple[str, str
 
 def _item(batch: Batch, candidate: Candidate) -> dict[str, Any]:
     binding = orjson.loads(candidate.binding.to_json()) | {"project": batch.project, "source": batch.source}
+    value, changes = candidate.value, dict(candidate.changes)
+    if candidate.kind == SSH_KEY:
+        value = ssh_keys.unlocked(value.encode(), batch.label).decode()
+        changes |= {"host_keys": ssh_keys.host_keys(changes["hosts"])} if changes.get("hosts") else {}
     return {
         "variable": candidate.variable,
-        "value": candidate.value,
+        "value": value,
         "kind": candidate.kind,
         "binding": binding,
-        "changes": candidate.changes or None,
+        "changes": changes or None,
     }

@@ -42,8 +42,9 @@ def search(home: str, providers: Providers) -> Findings:
     found = Findings()
     with found.going_on():
         found.others += logins.gh_logins(home, providers)
-    keys, found.left = logins.ssh_keys(home, providers)
-    found.others += keys
+    with found.going_on():
+        keys, found.left = logins.ssh_keys(home, providers)
+        found.others += keys
     configs = {os.path.realpath(f"{home}/{name}"): f"~/{name}" for name in mcp_configs.IN_HOME}
     seen = set()
     for folder, names in _folders(found):

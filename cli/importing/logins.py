@@ -4,22 +4,34 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from broker.credentials.kinds import KINDS
+from broker.credentials import private_keys
+from broker.credentials.kinds import first_binding
+from broker.credentials.ssh.purposes import PORT
 from broker.errors import BrokerError
-from broker.importing.classifying import SSH_KEY, classify
+from broker.hosts import Origin
+from broker.importing.classifying import SSH_KEY, Candidate, classify
 from broker.importing.recognising import is_private_key
 from broker.policy.yaml_tree import SettingsError, read_tree
 from broker.providers import Providers
 from broker.threads.files import read_plain
 from cli.importing.batches import Batch
+from cli.ssh_keys import known_keys, usual_files
 
 _MAX_BYTES = 1 << 20
 _GH_SECONDS = 60  # The system's key store may ask a person first.
 _GH_VARIABLES = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+# A key that is found is bound to those of these that ssh knows. Any other host may be a server with a shell.
+_GIT_HOSTS = (
+    *(Origin("https", host, PORT) for host in ("github.com", "gitlab.com", "bitbucket.org", "codeberg.org")),
+    Origin("https", "ssh.dev.azure.com", PORT),
+    Origin("https", "ssh.github.com", 443),
+)
 # With what shows that each holds a credential.
 _OTHER_FILES = {
     ".aws/credentials": r"(?i)aws_secret_access_key",
@@ -59,18 +71,54 @@ def gh_logins(home: str, providers: Providers) -> Iterator[Batch]:
 
 def ssh_keys(home: str, providers: Providers) -> tuple[list[Batch], list[str]]:
     """Those that fb can hold, and lines about the rest."""
-    batches, left = [], []
+    usable, left = {}, []
     for path in sorted(Path(home, ".ssh").glob("*")):
-        text, label = _text_of(str(path)), f"~/.ssh/{path.name}"
-        if not is_private_key(text):
-            continue
+        if is_private_key(text := _text_of(str(path))):
+            if objection := _objection_to(text):
+                left.append(f"~/.ssh/{path.name}: an SSH private key; {objection}")
+            else:
+                usable[path] = text
+    pins = {origin: known_keys(origin, usual_files(home)) for origin in _GIT_HOSTS if usable}
+    hosts = [origin for origin, keys in pins.items() if keys]
+    binding = replace(
+        first_binding(SSH_KEY, "", providers),
+        hosts=tuple(map(str, hosts)),
+        host_keys=tuple(key for origin in hosts for key in pins[origin]),
+    )
+    batches = []
+    for path, text in usable.items():
         variable = "SSH_" + re.sub(r"[^A-Z0-9]", "_", path.name.upper())[:64]
-        candidate = classify(variable, text, providers, {}, {}) if SSH_KEY in KINDS else None
-        if candidate and candidate.kind == SSH_KEY:
-            batches.append(Batch(label, [candidate], None, str(path)))
-        else:
-            left.append(f"{label}: an SSH private key, which fb cannot hold")
+        signs = not hosts or _is_gits_signing_key(path, home)
+        candidate = Candidate(variable, text, SSH_KEY, replace(binding, signs_commits=signs))
+        note = f" (for {', '.join([origin.host for origin in hosts] + ['git signatures'] * signs)})"
+        batches.append(Batch(f"~/.ssh/{path.name}", [candidate], None, str(path), _about_key, note=note))
     return batches, left
+
+
+def _is_gits_signing_key(path: Path, home: str) -> bool:
+    """git's setting is either one of the key's two files, or its public half."""
+    git = shutil.which("git")
+    asked = git and subprocess.run([git, "config", "--global", "user.signingKey"], capture_output=True)
+    named = os.fsdecode(asked.stdout).strip() if asked else ""
+    public = _text_of(f"{path}.pub").split()[1:2]
+    as_path = f"{home}/{named[2:]}" if named.startswith("~/") else named
+    return as_path.removesuffix(".pub") == str(path) or any(half in named for half in public)
+
+
+def _objection_to(text: str) -> str:
+    try:
+        private_keys.load(private_keys.tidy(text.encode()), checked_before=True)
+    except private_keys.Encrypted:
+        return "" if sys.stdin.isatty() else "run this in a terminal, to be asked its passphrase"
+    except BrokerError as error:
+        return str(error)
+    return ""
+
+
+def _about_key(names: Sequence[str]) -> str:
+    return (
+        f"`fb secret bind {names[0]} --host HOST...` sets its hosts; keep a backup, since fb never exports it"
+    )
 
 
 def other_files(home: str) -> list[str]:

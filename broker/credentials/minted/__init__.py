@@ -1,0 +1,1 @@
+"""Secrets from which the broker mints short-lived tokens. Those travel as any token does."""

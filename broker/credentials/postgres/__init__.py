@@ -1,0 +1,1 @@
+"""PostgreSQL logins. The child logs in to the broker with a placeholder, and the broker to the server."""
