@@ -5,27 +5,36 @@ import os
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import orjson
 
 from broker.errors import BrokerError
 from broker.log import explain, log
-from vault.audit import AuditStore, Entry, export_line, now_ms
+from vault.audit import AuditStore, Entry, now_ms
+from vault.audit_query import export_line
 from vault.errors import Locked
 
+if TYPE_CHECKING:
+    from vault.postgres.audit import LaneStore
+
+# The name of the admin whose proof stands behind the request that is being served.
+acting_admin: ContextVar[str | None] = ContextVar("acting_admin", default=None)
+Waiting = list[tuple[int, asyncio.Future[int]]]  # each with its entry's place in the commit
+
 _NOTE_SECONDS = 0.02
-_PRUNE_STEP = 2000  # Small enough that no request notices.
+PRUNE_STEP = 2000  # Small enough that no request notices.
 
 
 class Audit:
-    def __init__(self, store: AuditStore, max_records: int) -> None:
+    def __init__(self, store: "AuditStore | LaneStore", max_records: int) -> None:
         self.store = store
         self.max_records = max_records
         self._loop = asyncio.get_running_loop()
         self._entries: list[Entry] = []
-        self._waiting: list[tuple[int, asyncio.Future[int]]] = []
+        self._waiting: Waiting = []
         self._timer: asyncio.TimerHandle | None = None
         self._closed = False
         self._copy: BinaryIO | None = None
@@ -37,6 +46,8 @@ class Audit:
 
     def write(self, event: str, fields: Mapping[str, Any]) -> asyncio.Future[int]:
         """Resolves to the record's number once it is committed, and raises if it could not be."""
+        if event == "admin":
+            fields = {"admin": acting_admin.get(), **fields}
         if not self._waiting:
             self._loop.call_soon(self.flush)
         committed = self._loop.create_future()
@@ -63,48 +74,72 @@ class Audit:
             raise
 
     def flush(self) -> None:
-        entries, waiting = self._entries, self._waiting
+        entries, waiting = self._take()
         if not entries:
             return
-        self._entries, self._waiting = [], []
         try:
             if self._closed:
                 raise Locked
-            first = self.store.append(entries)
-            if self._copy:
-                self._copy.writelines(export_line(*record) for record in enumerate(entries, first))
-                self._copy.flush()
+            first = self._append(entries)
         except Exception as error:
-            reason = f"the audit log cannot be written, so nothing is lent: {explain(error)}"
-            log.error(reason)
-            for _, committed in waiting:
-                if not committed.done():
-                    committed.set_exception(BrokerError(reason))
+            self._refuse(waiting, error)
             return
-        for position, committed in waiting:
-            if not committed.done():
-                committed.set_result(first + position)
+        self._acknowledge(waiting, first)
         if len(self.store) > self.max_records:
             self._prune()
+
+    async def flushed(self) -> None:
+        """Returns once a reader finds everything that was written or noted so far."""
+        self.flush()
 
     def close(self) -> None:
         """Write what is left. From then on the chain belongs to whoever opens it next."""
         self.flush()
         self._closed = True
-        self.store.database.close()
+        self.store.close()
         if self._copy:
             self._copy.close()
+
+    def _take(self) -> tuple[list[Entry], Waiting]:
+        taken = self._entries, self._waiting
+        self._entries, self._waiting = [], []
+        return taken
+
+    def _append(self, entries: list[Entry]) -> int:
+        first = self.store.append(entries)
+        if self._copy:
+            step = self.store.step
+            self._copy.writelines(export_line(first + at * step, *entry) for at, entry in enumerate(entries))
+            self._copy.flush()
+        return first
+
+    def _acknowledge(self, waiting: Waiting, first: int) -> None:
+        step = self.store.step
+        for position, committed in waiting:
+            if not committed.done():
+                committed.set_result(first + position * step)
+
+    def _refuse(self, waiting: Waiting, error: BaseException) -> None:
+        reason = f"the audit log cannot be written, so nothing is lent: {explain(error)}"
+        log.error(reason)
+        for _, committed in waiting:
+            if not committed.done():
+                committed.set_exception(BrokerError(reason))
 
     def _flush_notes(self) -> None:
         self._timer = None
         self.flush()
 
     def _prune(self) -> None:
-        # A little extra goes each time, so that not every commit has to prune. A large excess, after the
-        # limit was lowered, goes a step per commit.
-        excess = len(self.store) - self.max_records
         try:
-            self.store.prune(min(excess + self.max_records // 100, _PRUNE_STEP))
+            self.store.prune_to(self.max_records, PRUNE_STEP)
         except Exception as error:
             log.error("cannot prune the audit log: %s", explain(error))
-            return
+
+
+def writer_for(store: "AuditStore | LaneStore", max_records: int) -> Audit:
+    if isinstance(store, AuditStore):
+        return Audit(store, max_records)
+    from broker.shared_audit import SharedAudit
+
+    return SharedAudit(store, max_records)

@@ -19,6 +19,8 @@ class Home:
         self.threads = f"{root}/threads"
         self.vault = f"{root}/vault.db"
         self.audit = f"{root}/audit.db"
+        self.database = f"{root}/database.json"  # in place of those two: where PostgreSQL is
+        self.host_vault = f"{root}/host.db"  # beside it: this machine's own documents
         self.device_key = f"{root}/device.key"
         self.log = f"{root}/broker.log"
         self.locked_marker = f"{root}/locked"
@@ -37,7 +39,11 @@ class Home:
 
     @property
     def has_vault(self) -> bool:
-        return os.path.exists(self.vault)
+        return os.path.exists(self.vault) or self.is_shared
+
+    @property
+    def is_shared(self) -> bool:
+        return os.path.exists(self.database)
 
     @property
     def is_device(self) -> bool:

@@ -1,6 +1,5 @@
 """Making a vault, new or from a backup, or a new audit log. These run in the CLI, and stop the daemon."""
 
-import os
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -13,29 +12,30 @@ from broker import launch
 from broker.errors import BrokerError
 from broker.home import Home
 from broker.proxy.authority import new_authority
-from broker.services import AUDIT_KEY, AUTHORITY, CONFIG
-from vault.audit import AuditStore, now_ms
+from broker.services import AUTHORITY, CONFIG
+from broker.storage import AUDIT_KEY, USER_HOME
+from vault.audit import AuditStore, Entry, now_ms
 from vault.backup import Backup
 from vault.database import files_of
 from vault.documents import Documents
 from vault.errors import VaultError
 from vault.files import move, write_private
 from vault.sealing import new_key
-from vault.slots import KEY_FILE, KEYRING, MEMORY, SlotKey
+from vault.slots import FIRST_ADMIN, KEY_FILE, KEYRING, MEMORY, SlotKey
 from vault.store import Vault
 
 
 def require_no_vault(home: Home) -> None:
-    if os.path.exists(home.vault):
+    if home.has_vault:
         raise BrokerError(f"there is already a vault in {home.root}")
 
 
 def create_vault(home: Home, slot_keys: Sequence[SlotKey]) -> None:
-    with launch.stopped(home), _workshop(home) as draft:
+    with launch.stopped(home), workshop(home) as draft:
         require_no_vault(home)
         vault = Vault.create(Path(draft.vault), slot_keys)
-        _furnish(vault)
-        _start_log(draft, vault, "init")
+        furnish(vault)
+        _start_log(draft, vault, "init", slot_keys[0].admin or FIRST_ADMIN)
         vault.database.close()
         _move_in(home, draft)
 
@@ -45,40 +45,45 @@ def vault_in_memory(home: Home) -> tuple[Vault, SlotKey]:
     home.make_folders()
     key = SlotKey(MEMORY, new_key())
     vault = Vault.create(None, [key])
-    _furnish(vault)
-    _start_log(home, vault, "init")
+    furnish(vault)
+    _start_log(home, vault, "init", None)
     return vault, key
 
 
 def restore_vault(home: Home, backup: Backup, key: SlotKey, extra_slots: Sequence[SlotKey]) -> Path | None:
     """Returns the folder that now holds the vault that was there before, if there was one."""
     # All is made ready before the running broker or its vault is touched.
-    with _workshop(home) as draft:
-        backup.restore(key, Path(draft.vault))
-        vault = Vault.open(Path(draft.vault))
-        vault.unlock(key)
-        for slot in vault.slots():
-            if slot.kind == KEYRING:  # Another machine's keyring must not open this vault.
-                vault.remove_slot(slot.id)
-        key_file_in_its_new_place = [key] if key.kind == KEY_FILE else []
-        for slot_key in (*key_file_in_its_new_place, *extra_slots):
-            vault.add_slot(slot_key)
+    with workshop(home) as draft:
+        vault = restored_draft(draft, backup, key, extra_slots)
         _settle_here(vault)
-        _start_log(draft, vault, "restore")
+        _start_log(draft, vault, "restore", vault.prove(key).slot.admin)
         vault.database.close()
         with launch.stopped(home):
             return _move_in(home, draft)
+
+
+def restored_draft(draft: Home, backup: Backup, key: SlotKey, extra_slots: Sequence[SlotKey]) -> Vault:
+    backup.restore(key, Path(draft.vault))
+    vault = Vault.open(Path(draft.vault))
+    vault.unlock(key)
+    for slot in vault.slots():
+        if slot.kind == KEYRING:  # Another machine's keyring must not open this vault.
+            vault.remove_slot(slot.id)
+    key_file_in_its_new_place = [key] if key.kind == KEY_FILE else []
+    for slot_key in (*key_file_in_its_new_place, *extra_slots):
+        vault.add_slot(slot_key)
+    return vault
 
 
 def reset_audit_log(home: Home, key: SlotKey) -> Path | None:
     """Start a new log, whose first record says so. Returns the folder that now holds the old one."""
     vault = Vault.open(Path(home.vault))
     vault.unlock(key)
-    with _workshop(home) as draft:
-        _start_log(draft, vault, "audit reset")
+    with workshop(home) as draft:
+        _start_log(draft, vault, "audit reset", vault.prove(key).slot.admin)
         vault.database.close()
         with launch.stopped(home):
-            replaced = _set_aside(home, files_of(Path(home.audit)))
+            replaced = set_aside(home, files_of(Path(home.audit)))
             move(Path(draft.audit), Path(home.audit))
     return replaced
 
@@ -90,13 +95,13 @@ def leftover_vaults(home: Home) -> list[Path]:
 
 
 @contextmanager
-def _workshop(home: Home) -> Iterator[Home]:
+def workshop(home: Home) -> Iterator[Home]:
     home.make_folders()
     with tempfile.TemporaryDirectory(dir=home.root, prefix=".draft-") as folder:
         yield Home(folder)
 
 
-def _furnish(vault: Vault) -> None:
+def furnish(vault: Vault) -> None:
     documents = Documents(vault)
     documents.start()
     documents.put(AUTHORITY, new_authority())
@@ -108,12 +113,17 @@ def _settle_here(vault: Vault) -> None:
     """Seal what `~` means in rules, or whoever starts the broker could move it by setting HOME."""
     documents = Documents(vault)
     settings = orjson.loads(documents.read(CONFIG, default=b"{}"))
-    documents.put(CONFIG, orjson.dumps(settings | {"user-home": str(Path.home())}))
+    documents.put(CONFIG, orjson.dumps(settings | {USER_HOME: str(Path.home())}))
 
 
-def _start_log(draft: Home, vault: Vault, action: str) -> None:
+def first_entry(action: str, admin: str | None, **more: str) -> Entry:
+    fields = {"admin": admin, "action": action, "decision": "allow", **more}
+    return now_ms(), "admin", None, orjson.dumps(fields).decode()
+
+
+def _start_log(draft: Home, vault: Vault, action: str, admin: str | None) -> None:
     audit = AuditStore(Path(draft.audit), Documents(vault).read(AUDIT_KEY), new=True)
-    audit.append([(now_ms(), "admin", None, orjson.dumps({"action": action, "decision": "allow"}).decode())])
+    audit.append([first_entry(action, admin)])
     audit.database.checkpoint()
     audit.database.close()
 
@@ -125,14 +135,14 @@ def _move_in(home: Home, draft: Home) -> Path | None:
         Vault.open(current).database.close()  # Undoes a half-written change while its journal is beside it.
     side_files = [file for file in files_of(current) if file != current]
     copied = [current] if current.exists() else []
-    replaced = _set_aside(home, [*side_files, *files_of(Path(home.audit))], copied)
+    replaced = set_aside(home, [*side_files, *files_of(Path(home.audit))], copied)
     move(Path(draft.vault), current)
     move(Path(draft.audit), Path(home.audit))
     Path(home.locked_marker).unlink(missing_ok=True)
     return replaced
 
 
-def _set_aside(home: Home, moved: Sequence[Path], copied: Sequence[Path] = ()) -> Path | None:
+def set_aside(home: Home, moved: Sequence[Path], copied: Sequence[Path] = ()) -> Path | None:
     if not (moved or copied):
         return None
     folder = Path(tempfile.mkdtemp(dir=home.root, prefix=time.strftime("replaced-%Y%m%d-%H%M%S-")))

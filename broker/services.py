@@ -1,16 +1,16 @@
 """Everything that exists only while the vault is unlocked."""
 
+import asyncio
 import hmac
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from broker import parking
 from broker.agents.hooks import Hooks
-from broker.audit import Audit
+from broker.audit import writer_for
 from broker.catalog import Catalog
 from broker.config import Config
 from broker.errors import BrokerError
@@ -26,6 +26,7 @@ from broker.proxy.upstream import Upstreams
 from broker.roots import Bundles
 from broker.scrub.scrubber import forget_values
 from broker.secret_requests import SecretRequests
+from broker.storage import AUDIT_KEY, USER_HOME, open_audit_store
 from broker.threads import records
 from broker.threads.records import Record
 from broker.threads.running import Threads
@@ -37,19 +38,18 @@ from vault.store import Vault
 
 if TYPE_CHECKING:
     from broker.team.link import Link
+    from vault.postgres.audit import LaneStore
 
 LOCKED = "locked"  # not empty from `fb lock` to `fb unlock`
 MEMBERSHIP = "membership"  # on a device: its team broker and its credential
 AUTHORITY = "certificate-authority"
-AUDIT_KEY = "audit-key"
 CONFIG = "config"
 _MAX_PATHS = 8192
 
 
 def key_files_of(vault: Vault) -> tuple[str, ...]:
-    return tuple(
-        str(slot.unverified_parameters().get("path")) for slot in vault.slots() if slot.kind == KEY_FILE
-    )
+    paths = (slot.unverified_parameters().get("path") for slot in vault.slots() if slot.kind == KEY_FILE)
+    return (*map(str, paths), *vault.database.credential_files)
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,13 +60,14 @@ class Loaded:
     catalog: Catalog
     config: Config
     authority: Authority
-    audit_store: AuditStore
+    audit_store: "AuditStore | LaneStore"
     rulebook: Rulebook
     key_files: tuple[str, ...]
     thread_records: dict[str, Record]
     ticket_key: bytes
     parked_leases: bytes
     membership: bytes
+    own_home: str  # `user-home` on a shared vault, where each machine has its own
 
     @classmethod
     def read(cls, home: Home, vault: Vault) -> "Loaded":
@@ -77,7 +78,7 @@ class Loaded:
             Catalog(Secrets(vault).current()),
             Config(orjson.loads(documents.read(CONFIG, default=b"{}"))),
             Authority(documents.read(AUTHORITY)),
-            AuditStore(Path(home.audit), documents.read(AUDIT_KEY)),
+            open_audit_store(home, documents.read(AUDIT_KEY)),
             Rulebook.read(documents),
             key_files_of(vault),
             records.load(documents.read(records.DOCUMENT, default=b"[]")),
@@ -85,6 +86,7 @@ class Loaded:
             hmac.digest(documents.read(AUDIT_KEY), b"thread tickets", "sha256"),
             parked,
             documents.read(MEMBERSHIP, default=b""),
+            os.fsdecode(documents.read(USER_HOME, default=b"")),
         )
 
 
@@ -96,7 +98,7 @@ class Services:
         self.vault = loaded.vault
         self.catalog = loaded.catalog
         self.authority = loaded.authority
-        self.audit = Audit(loaded.audit_store, loaded.config.audit_records)
+        self.audit = writer_for(loaded.audit_store, loaded.config.audit_records)
         self.key_files = loaded.key_files
         self.gate = Gate(loaded.rulebook, self.audit, self.catalog.recognisable_values)
         self.hooks = Hooks(self.gate)
@@ -105,6 +107,7 @@ class Services:
         self.threads = Threads(self, loaded.thread_records, loaded.ticket_key)
         self.ticket_key = loaded.ticket_key
         self.link = self._link_to_team(loaded.membership) if home.is_device else None
+        self._own_home = loaded.own_home
         self._use(loaded.config)
         self.parked_leases: list[dict[str, Any]] = orjson.loads(loaded.parked_leases)
         parking.resume(self, None, self.bare_caller)
@@ -118,6 +121,15 @@ class Services:
         workspace = workspace_around(anchor or cwd, self.user_home)
         context = Context(cwd, workspace, self.user_home, Disk(), (self.home.root, *self.key_files))
         return Caller(who, context, project_rules(workspace), interactive=interactive)
+
+    async def store_config(self, config: Config) -> None:
+        documents, stored = Documents(self.vault), dict(config.stored)
+        if self.vault.is_shared:
+            own_home = stored.pop(USER_HOME, "")
+            await asyncio.to_thread(documents.put, USER_HOME, os.fsencode(own_home))
+            self._own_home = own_home
+        await asyncio.to_thread(documents.put, CONFIG, orjson.dumps(stored))
+        self.reconfigure(config)
 
     def reconfigure(self, config: Config) -> None:
         self.upstreams.close()  # Its connections were verified under the old settings.
@@ -139,6 +151,8 @@ class Services:
         forget_values()
 
     def _use(self, config: Config) -> None:
+        if self.vault.is_shared:
+            config = config.with_setting(USER_HOME, self._own_home)
         self.config = config
         self.user_home: str = config.user_home or os.path.expanduser("~")
         self.gate.wait_seconds = config.approval_wait

@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import orjson
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from vault.chain import BREAK, FLOOR, HEAD, START, Chain, Link, Verdict
@@ -18,6 +17,7 @@ from vault.schema import audit, audit_anchors
 Entry = tuple[int, str, int | None, str]
 
 RESET_HINT = "`fb audit reset` sets it aside and starts a new log"
+BREAK_BODY = '{"reason":"the log\'s anchors were missing or did not match"}'
 _MAX_SEQ = 1 << 62
 _COLUMNS = len(audit.c)
 _ROWS_PER_INSERT = 32
@@ -27,17 +27,15 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-def export_line(seq: int, entry: Entry) -> bytes:
-    """A record as one line of JSON."""
-    at, event, about, body = entry
-    return orjson.dumps(
-        orjson.loads(body) | {"seq": seq, "at": at, "event": event, "about": about},
-        option=orjson.OPT_APPEND_NEWLINE,
-    )
+def excess(records: int, limit: int) -> int:
+    """How many to prune. A little extra goes each time, so that not every commit has to."""
+    return records - limit + limit // 100
 
 
 class AuditStore:
     """One thread appends and prunes. Any thread may read."""
+
+    step = 1  # from one record of a commit to the next
 
     def __init__(self, path: Path, key: bytes, *, new: bool = False) -> None:
         self._chain = Chain(key)
@@ -75,6 +73,9 @@ class AuditStore:
         first, self._head = self._head.seq + 1, head
         return first
 
+    def prune_to(self, limit: int, at_most: int) -> None:
+        self.prune(min(excess(len(self), limit), at_most))
+
     def prune(self, count: int) -> None:
         """Drop the oldest `count` records and raise the floor to match."""
         # The new floor's number comes from memory. Taken from the rows, it would jump over removed ones.
@@ -85,6 +86,9 @@ class AuditStore:
             connection.execute(delete(audit).where(audit.c.seq <= floor.seq))
             self._write_anchors(connection, {FLOOR: floor, HEAD: self._head})
         self._floor = floor
+
+    def close(self) -> None:
+        self.database.close()
 
     def verify(self) -> Verdict:
         # Two things that only a running broker knows: which file it writes to, and how far it has got.
@@ -114,8 +118,7 @@ class AuditStore:
 
     def _record_break(self, connection: Connection, newest: int) -> None:
         self._head = Link(newest, self._head.mac)
-        body = orjson.dumps({"reason": "the log's anchors were missing or did not match"}).decode()
-        row, self._head = self._link([(now_ms(), BREAK, None, body)])
+        row, self._head = self._link([(now_ms(), BREAK, None, BREAK_BODY)])
         connection.execute(insert(audit).values(tuple(row)))
         self._write_anchors(connection, {FLOOR: self._floor, HEAD: self._head})
 

@@ -19,15 +19,16 @@ from vault.audit_usage import HOUR_MS, Usage
 from vault.database import LOG_PRAGMAS, Database, files_of
 from vault.errors import Damaged
 from vault.schema import audit
+from vault.sql import SqlDatabase
 
-BLOCK = 256  # Block n holds the records whose seq // BLOCK is n.
+BLOCK = 256  # records. A block's rowid is the seq of its first.
 MIN_SEARCH = 3  # The index holds every run of three characters.
 _BLOCKS_AT_ONCE = 64
 _MAX_TAIL = 8 * BLOCK  # Records past the index that a chart counts by itself.
 _PUNCTUATION = re.compile(r'[",\\\x00-\x1f]')  # What JSON adds or escapes; pieces lie between.
 _TABLES = (
     "TABLE IF NOT EXISTS progress (seq INTEGER NOT NULL, mac BLOB NOT NULL)",
-    "VIRTUAL TABLE IF NOT EXISTS blocks USING fts5(pieces, events, tokenize=trigram)",
+    "VIRTUAL TABLE IF NOT EXISTS blocks USING fts5(pieces, events, last UNINDEXED, tokenize=trigram)",
     "TABLE IF NOT EXISTS hourly (hour, kind, name, uses, PRIMARY KEY (hour, kind, name)) WITHOUT ROWID",
     "TABLE IF NOT EXISTS latest (name PRIMARY KEY, at) WITHOUT ROWID",
 )
@@ -37,7 +38,7 @@ def path_beside(log: Path) -> Path:
     return log.with_name("audit-index.db")
 
 
-def update(log: Database) -> None:
+def update(log: SqlDatabase) -> None:
     """Index every complete block. This is the slow part, and one process at a time does it."""
     try:
         _update(log)
@@ -47,7 +48,7 @@ def update(log: Database) -> None:
         _update(log)
 
 
-def _update(log: Database) -> None:
+def _update(log: SqlDatabase) -> None:
     with _opened(log) as index:
         with index.transaction(write=True) as connection:
             for table in _TABLES:
@@ -59,34 +60,30 @@ def _update(log: Database) -> None:
                     return
 
 
-def _forget_what_is_gone(log: Database, index: Connection) -> None:
+def _forget_what_is_gone(log: SqlDatabase, index: Connection) -> None:
     if not _covered(log, index):
         for table in ("progress", "blocks", "hourly", "latest"):
             index.exec_driver_sql(f"DELETE FROM {table}")
     with log.transaction() as connection:
         oldest = connection.execute(select(audit.c.seq, audit.c.at).order_by(audit.c.seq).limit(1)).first()
     if oldest and isinstance(oldest.at, int):
-        index.exec_driver_sql("DELETE FROM blocks WHERE rowid < ?", (oldest.seq // BLOCK,))
+        index.exec_driver_sql("DELETE FROM blocks WHERE rowid < ?1 AND last < ?1", (oldest.seq,))
         index.exec_driver_sql("DELETE FROM hourly WHERE hour < ?", (oldest.at // HOUR_MS,))
 
 
-def _add_blocks(log: Database, index: Connection) -> bool:
-    query = select(audit).where(audit.c.seq > _covered(log, index)).order_by(audit.c.seq)
+def _add_blocks(log: SqlDatabase, index: Connection) -> bool:
+    new = (audit.c.seq > _covered(log, index)) & (audit.c.seq <= log.settled())
+    query = select(audit).where(new).order_by(audit.c.seq)
     with log.transaction() as connection:
         rows = connection.execute(query.limit(BLOCK * _BLOCKS_AT_ONCE)).all()
-    rows = [row for row in rows if row.seq // BLOCK < rows[-1].seq // BLOCK]  # The last may still grow.
+    rows = rows[: len(rows) // BLOCK * BLOCK]
     if not rows:
         return False
     records = [row for row in rows if row.about is None]
-    blocks: dict[int, tuple[set[str], set[str]]] = {}
-    for seq, _at, event, _about, body, _mac in records:
-        pieces, events = blocks.setdefault(seq // BLOCK, (set(), set()))
-        pieces.update(_PUNCTUATION.split(str(body)))
-        events.add(f"<{event}>")
     usage = Usage((row.at, row.event, row.body) for row in records)
     writes: dict[str, list[tuple[Any, ...]]] = {
-        "INSERT INTO blocks (rowid, pieces, events) VALUES (?, ?, ?)": [
-            (number, "\n".join(pieces), "".join(events)) for number, (pieces, events) in blocks.items()
+        "INSERT INTO blocks (rowid, pieces, events, last) VALUES (?, ?, ?, ?)": [
+            _block(rows[start : start + BLOCK]) for start in range(0, len(rows), BLOCK)
         ],
         "INSERT INTO hourly VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET uses = uses + excluded.uses": [
             (*key, uses) for key, uses in usage.hourly.items()
@@ -100,7 +97,17 @@ def _add_blocks(log: Database, index: Connection) -> bool:
     return True
 
 
-def _covered(log: Database, index: Connection) -> int:
+def _block(rows: Sequence[Any]) -> tuple[int, str, str, int]:
+    pieces: set[str] = set()
+    events = set()
+    for _seq, _at, event, about, body, _mac in rows:
+        if about is None:
+            pieces.update(_PUNCTUATION.split(str(body)))
+            events.add(f"<{event}>")
+    return rows[0].seq, "\n".join(pieces), "".join(events), rows[-1].seq
+
+
+def _covered(log: SqlDatabase, index: Connection) -> int:
     """The last record that is indexed. 0 if the log no longer has it: it was reset, restored or pruned."""
     seq, mac = index.exec_driver_sql("SELECT seq, mac FROM progress").first() or (0, b"")
     with log.transaction() as connection:
@@ -108,7 +115,7 @@ def _covered(log: Database, index: Connection) -> int:
 
 
 @contextmanager
-def _opened(log: Database) -> Iterator[Database]:
+def _opened(log: SqlDatabase) -> Iterator[Database]:
     index = Database(path_beside(log.path), LOG_PRAGMAS, "delete it")
     try:
         yield index
@@ -116,7 +123,7 @@ def _opened(log: Database) -> Iterator[Database]:
         index.close()
 
 
-def _ask(log: Database, query: str, *values: object) -> tuple[int, Sequence[Any]]:
+def _ask(log: SqlDatabase, query: str, *values: object) -> tuple[int, Sequence[Any]]:
     """How far the index reaches, and its answer. One that is missing or damaged reaches nowhere."""
     try:
         with _opened(log) as index, index.transaction() as connection:
@@ -126,14 +133,17 @@ def _ask(log: Database, query: str, *values: object) -> tuple[int, Sequence[Any]
         return 0, ()
 
 
-def backlog(log: Database) -> int:
+def backlog(log: SqlDatabase) -> int:
     """How many records wait to be indexed."""
+    covered = _ask(log, "SELECT last FROM blocks LIMIT 0")[0]
     with log.transaction() as connection:
+        if log.is_shared:  # Its numbers have gaps.
+            return connection.scalar(select(func.count()).where(audit.c.seq > covered)) or 0
         oldest, newest = (connection.scalar(select(end(audit.c.seq))) or 0 for end in (func.min, func.max))
-    return int(newest - max(_ask(log, "SELECT 1")[0], oldest - 1))
+    return int(newest - max(covered, oldest - 1))
 
 
-def search(log: Database, page: Page) -> list[dict[str, Any]]:
+def search(log: SqlDatabase, page: Page) -> list[dict[str, Any]]:
     """The same records as `audit_query.read` gives, for a page that reads back from `before` or the end."""
     pieces = [piece for piece in _PUNCTUATION.split(page.containing or "") if len(piece) >= MIN_SEARCH]
     terms = [f'pieces: "{piece}"' for piece in pieces]
@@ -150,27 +160,29 @@ def search(log: Database, page: Page) -> list[dict[str, Any]]:
     return found
 
 
-def _ranges_to_read(log: Database, match: str, last: int) -> Iterator[tuple[int, int]]:
+def _ranges_to_read(log: SqlDatabase, match: str, last: int) -> Iterator[tuple[int, int]]:
     """From `last` backwards: the records that are not indexed, and the blocks that match."""
-    query = "SELECT rowid FROM blocks WHERE blocks MATCH ? AND rowid <= ? ORDER BY rowid DESC LIMIT ?"
+    query = "SELECT rowid, last FROM blocks WHERE blocks MATCH ? AND rowid <= ? ORDER BY rowid DESC LIMIT ?"
     while last > 0:
-        covered, blocks = _ask(log, query, match, last // BLOCK, _BLOCKS_AT_ONCE)
+        covered, blocks = _ask(log, query, match, last, _BLOCKS_AT_ONCE)
         if covered < last:
             yield covered + 1, last
-        for (number,) in blocks:
-            yield number * BLOCK, min((number + 1) * BLOCK - 1, last)
-        last = blocks[-1][0] * BLOCK - 1 if len(blocks) == _BLOCKS_AT_ONCE else 0
+        for start, end in blocks:
+            yield start, min(end, last)
+        last = blocks[-1][0] - 1 if len(blocks) == _BLOCKS_AT_ONCE else 0
 
 
 def _phrase(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
 
 
-def uses(log: Database, first_hour: int, hours: int, steps: int) -> dict[str, dict[str, list[int]]]:
+def uses(log: SqlDatabase, first_hour: int, hours: int, steps: int) -> dict[str, dict[str, list[int]]]:
     """For each secret and each host, its uses in `steps` spans of `hours` hours."""
     query = "SELECT (hour - ?) / ?, kind, name, sum(uses) FROM hourly WHERE hour >= ? GROUP BY 1, 2, 3"
     covered, rows = _ask(log, query, first_hour, hours, first_hour)
-    tail = [((hour - first_hour) // hours, *key, n) for (hour, *key), n in _tail(log, covered).hourly.items()]
+    tail: Sequence[Any] = [
+        ((hour - first_hour) // hours, *key, n) for (hour, *key), n in _tail(log, covered).hourly.items()
+    ]
     series: dict[str, dict[str, list[int]]] = {"secret": {}, "host": {}}
     for step, kind, name, count in (*rows, *tail):
         if 0 <= step < steps:
@@ -178,13 +190,13 @@ def uses(log: Database, first_hour: int, hours: int, steps: int) -> dict[str, di
     return series
 
 
-def last_uses(log: Database) -> dict[str, int]:
+def last_uses(log: SqlDatabase) -> dict[str, int]:
     """When each secret was last used, in milliseconds since 1970."""
     covered, rows = _ask(log, "SELECT name, at FROM latest")
     return dict(rows) | _tail(log, covered).latest
 
 
-def _tail(log: Database, covered: int) -> Usage:
+def _tail(log: SqlDatabase, covered: int) -> Usage:
     query = select(audit.c.at, audit.c.event, audit.c.body).where(audit.c.seq > covered)
     with log.transaction() as connection:
         rows = connection.execute(query.order_by(audit.c.seq.desc()).limit(_MAX_TAIL)).all()

@@ -10,13 +10,13 @@ import orjson
 from sqlalchemy import MetaData, insert, select
 
 from vault import schema, sealing, slots
-from vault.database import KEYS_PRAGMAS, Database, require_known
+from vault.database import KEYS_PRAGMAS, Database
 from vault.errors import BadInput, Damaged
 from vault.slots import Slot, SlotKey
+from vault.sql import require_known
 from vault.store import PROOF_KINDS, Vault
 
 _MAGIC = b"fb-backup-1\n"
-_TABLES = (schema.slots, schema.data_keys, schema.records)
 _DIGEST_BYTES = 32
 
 
@@ -24,7 +24,7 @@ def export(vault: Vault) -> bytes:
     with vault.transaction() as (connection, keys):
         tables = {
             str(table.name): [_encode(dict(row)) for row in connection.execute(select(table)).mappings()]
-            for table in _TABLES
+            for table in schema.VAULT_TABLES
         }
     # Slots that the broker opens by itself point at this machine, and stay out of the clear header.
     openers = [row for row in tables["slots"] if row["kind"] in PROOF_KINDS]

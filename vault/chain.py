@@ -39,6 +39,13 @@ class Chain:
         digest.update(f"record {previous.hex()} {seq} {at} {event} {about} {body}".encode())
         return digest.digest()
 
+    def is_authentic(
+        self, previous: bytes, seq: int, at: int, event: str, about: int | None, body: str, mac: object
+    ) -> bool:
+        return _is_unambiguous(at, event, about) and _same(
+            mac, self.mac(previous, seq, at, event, about, body)
+        )
+
     def tag(self, anchor: str, link: Link) -> bytes:
         digest = self._keyed.copy()
         digest.update(f"anchor {anchor} {link.seq} {link.mac.hex()}".encode())
@@ -59,8 +66,7 @@ class Chain:
         for seq, at, event, about, body, mac in rows:
             if seq != last.seq + 1:
                 return Verdict(count, f"record {last.seq + 1} was removed")
-            expected = self.mac(last.mac, seq, at, event, about, body)
-            if not (_is_unambiguous(at, event, about) and _same(mac, expected)):
+            if not self.is_authentic(last.mac, seq, at, event, about, body, mac):
                 return Verdict(count, f"record {seq} was edited or moved")
             if event == BREAK:
                 return Verdict(count, f"the log was altered, damaged or deleted before record {seq}")

@@ -1,18 +1,17 @@
-"""Opening, migrating and transacting. Everything particular to SQLite is in this file."""
+"""A database in one file. Everything particular to SQLite is here."""
 
 import os
-import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, PoolProxiedConnection, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, PoolProxiedConnection, create_engine, event
 from sqlalchemy.exc import DBAPIError
 
-from vault.errors import Damaged, NewerFormat, StorageFailed, VaultError
-from vault.schema import REVISION
+from vault.errors import StorageFailed, VaultError
+from vault.sql import RESTORE_HINT, SqlDatabase
 
 # A rollback journal and zeroed pages leave nothing behind that a replaced key could open.
 # Without a spill, a key rotation shuts readers out only while it commits.
@@ -20,7 +19,6 @@ KEYS_PRAGMAS = ("journal_mode=DELETE", "synchronous=EXTRA", "secure_delete=ON", 
 # The log holds no secrets, and is written on every request.
 LOG_PRAGMAS = ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=OFF")
 
-_FIRST_REVISION = "0001"
 # fb's own statements break no constraint, so a row that does was not written by fb.
 _DAMAGE_CODES = (
     sqlite3.SQLITE_CORRUPT,
@@ -30,12 +28,10 @@ _DAMAGE_CODES = (
 )
 
 
-class Database:
-    def __init__(
-        self, path: Path | None, pragmas: tuple[str, ...], remedy: str = "`fb restore` a backup"
-    ) -> None:
-        self.path = path or Path(f"/memory-{os.urandom(8).hex()}")
-        self._remedy = remedy
+class Database(SqlDatabase):
+    def __init__(self, path: Path | None, pragmas: tuple[str, ...], remedy: str = RESTORE_HINT) -> None:
+        """Without a path, it is in memory."""
+        super().__init__(str(path or "the vault"), path or Path(f"/memory-{os.urandom(8).hex()}"), remedy)
         self._direct: PoolProxiedConnection | None = None
         if path and not path.exists():
             os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
@@ -88,31 +84,6 @@ class Database:
         """A statement as the driver's own text, for `write_directly`."""
         return str(statement.compile(self._engine))
 
-    def revision(self) -> str | None:
-        with self.transaction() as connection:
-            if not inspect(connection).has_table("alembic_version"):
-                return None
-            return connection.execute(text("SELECT version_num FROM alembic_version")).scalar()
-
-    def migrate(self, target: str = REVISION) -> None:
-        """Bring the tables to `target` in one transaction."""
-        found = self.revision()
-        if found == target:
-            return
-        if found is not None:
-            require_known(found, str(self.path), self._remedy)
-        # Alembic takes longer to import than the rest of a start, and is rarely needed.
-        from alembic import command
-        from alembic.config import Config
-
-        config = Config()
-        config.set_main_option(
-            "script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%")
-        )
-        with self.transaction(write=True) as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, target)
-
     def checkpoint(self) -> None:
         """Bring the write-ahead log into the main file. Closing does so too, but hides a failure."""
         try:
@@ -124,9 +95,6 @@ class Database:
     def close(self) -> None:
         self._release_direct()
         self._engine.dispose()
-
-    def damaged(self, how: str) -> Damaged:
-        return Damaged(f"{self.path} is damaged ({how}); {self._remedy}")
 
     def _explain(self, error: BaseException | None) -> VaultError:
         if not isinstance(error, sqlite3.Error) or not hasattr(error, "sqlite_errorcode"):
@@ -145,10 +113,3 @@ def files_of(path: Path) -> list[Path]:
     """A database's file and the side files that belong with it, as far as they exist."""
     candidates = (Path(f"{path}{suffix}") for suffix in ("", "-journal", "-wal", "-shm"))
     return [file for file in candidates if file.exists()]
-
-
-def require_known(revision: object, what: str, remedy: str) -> None:
-    if not (isinstance(revision, str) and re.fullmatch("[0-9]{4}", revision) and revision >= _FIRST_REVISION):
-        raise Damaged(f"{what} is damaged (its format number is unreadable); {remedy}")
-    if revision > REVISION:
-        raise NewerFormat(f"{what} has format {revision}, newer than this fb's {REVISION}; upgrade fb")

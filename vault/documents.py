@@ -25,7 +25,7 @@ class Documents:
             _write_index(connection, keys, {})
 
     def get(self, name: str) -> Record | None:
-        with self._vault.transaction() as (connection, keys):
+        with self._vault.holder_of(name).transaction() as (connection, keys):
             version = _read_index(connection, keys).get(name)
             return None if version is None else _require(connection, keys, name, version)
 
@@ -39,19 +39,19 @@ class Documents:
         return default
 
     def history(self, name: str) -> list[Record]:
-        with self._vault.transaction() as (connection, keys):
+        with self._vault.holder_of(name).transaction() as (connection, keys):
             return records.read_versions(connection, keys, DOCUMENT, name)
 
     def put(self, name: str, value: bytes, *, keep_history: bool = False, label: str = "{}") -> Record:
         """Store the next version. `label` is JSON about it, authenticated but not secret."""
-        with self._vault.transaction(write=True) as (connection, keys):
+        with self._vault.holder_of(name).transaction(write=True) as (connection, keys):
             if not keep_history:
                 records.remove(connection, DOCUMENT, name)
             return _add(connection, keys, name, value, label)
 
     def update(self, name: str, edit: Callable[[bytes], bytes], default: bytes) -> bytes:
         """Read, edit and write with no other writer in between. Returns the new content."""
-        with self._vault.transaction(write=True) as (connection, keys):
+        with self._vault.holder_of(name).transaction(write=True) as (connection, keys):
             version = _read_index(connection, keys).get(name)
             before = default if version is None else _require(connection, keys, name, version).value
             after = edit(before)

@@ -32,3 +32,16 @@ class BadInput(VaultError):
 
 class StorageFailed(VaultError):
     """The database could not be read or written. Its transaction was rolled back."""
+
+
+class Unreachable(StorageFailed):
+    """The database's server gave no answer. A commit that was under way may or may not have been made."""
+
+
+class WrongPassword(StorageFailed):
+    """The database's server wants a password, or another one."""
+
+
+class SlotRemoved(VaultError):
+    def __init__(self) -> None:
+        super().__init__("the key slot that opened this broker was removed; an admin can run `fb unlock`")

@@ -38,6 +38,8 @@ records = Table(
     Column("sealed", LargeBinary, nullable=False),
 )
 
+VAULT_TABLES = (slots, data_keys, records)
+
 audit = Table(
     "audit",
     metadata,

@@ -36,7 +36,7 @@ class Secrets:
         with self._vault.transaction() as (connection, keys):
             rows = {str(row[1]): row for row in records.newest_rows(connection, SECRET)}
             marks = {str(row[1]): row for row in records.newest_rows(connection, NEWEST)}
-            for name in rows | marks:
+            for name in sorted(rows | marks):
                 try:
                     found[name] = open_newest(keys, name, rows.get(name), marks.get(name))
                 except Damaged as damage:

@@ -1,6 +1,7 @@
 """Key slots: each one opens the root key with a different outside key."""
 
 import os
+import re
 import secrets
 import unicodedata
 from collections.abc import Iterable
@@ -20,6 +21,9 @@ KEYRING = "keyring"
 KMS = "kms"
 MEMORY = "memory"  # of a vault that is never stored
 
+FIRST_ADMIN = "admin"  # the owner of a slot that names none
+_ADMIN_NAME = re.compile(r"\w[\w.@+-]{0,63}", re.ASCII)
+
 # RFC 9106's second recommended setting.
 _ARGON2 = {"memory_kib": 65_536, "passes": 3, "lanes": 4}
 # Costs are read before anything can be authenticated, so a damaged slot must not hang the broker.
@@ -34,6 +38,7 @@ class SlotKey:
     material: bytes = field(repr=False)
     # Where the broker finds the key again by itself: a file's path, a keyring entry.
     location: dict[str, str] = field(default_factory=dict)
+    admin: str = ""  # whose slot it becomes
 
     @classmethod
     def from_passphrase(cls, passphrase: str) -> "SlotKey":
@@ -60,6 +65,14 @@ class Slot:
         except (ValueError, TypeError):
             raise self.damaged() from None
 
+    @property
+    def admin(self) -> str:
+        """Authentic once the slot has opened."""
+        try:
+            return str(self.unverified_parameters().get("admin", FIRST_ADMIN))
+        except Damaged:
+            return FIRST_ADMIN
+
     def damaged(self) -> Damaged:
         return Damaged(
             f"key slot {self.id} is damaged or was planted; `fb key slots rm {self.id}` with another key, "
@@ -67,9 +80,21 @@ class Slot:
         )
 
 
+@dataclass(frozen=True, repr=False)
+class Opened:
+    slot: Slot
+    identity: Identity
+    root: bytes
+
+
 def require_long_enough(passphrase: SlotKey) -> None:
     if len(passphrase.material.decode(errors="replace")) < MIN_PASSPHRASE:
         raise BadInput(f"a passphrase needs at least {MIN_PASSPHRASE} characters")
+
+
+def require_admin_name(name: str) -> None:
+    if not _ADMIN_NAME.fullmatch(name):
+        raise BadInput("an admin's name has 1 to 64 letters, digits and _ . @ + -, such as alice")
 
 
 def new_slot(key: SlotKey, root: bytes, now: int) -> Slot:
@@ -77,11 +102,17 @@ def new_slot(key: SlotKey, root: bytes, now: int) -> Slot:
     if key.kind == PASSPHRASE:
         require_long_enough(key)
         parameters = {"salt": os.urandom(16).hex(), **_ARGON2}
+    parameters["admin"] = key.admin or FIRST_ADMIN
+    require_admin_name(parameters["admin"])
     slot = Slot(secrets.token_hex(4), key.kind, orjson.dumps(parameters).decode(), now, b"", b"")
     return _wrap(slot, _identity(slot, key).recipient, root)
 
 
 def open_root(slots: Iterable[Slot], key: SlotKey) -> bytes:
+    return open_slot(slots, key).root
+
+
+def open_slot(slots: Iterable[Slot], key: SlotKey) -> Opened:
     candidates = [slot for slot in slots if slot.kind == key.kind]
     if not candidates:
         raise WrongKey(f"this vault has no {key.kind} slot")
@@ -90,15 +121,23 @@ def open_root(slots: Iterable[Slot], key: SlotKey) -> bytes:
     )
     for slot in candidates:
         try:
-            if root := _unwrap(slot, key):
-                return root
+            if opened := _open(slot, _identity(slot, key)):
+                return opened
         except Damaged as damage:
             failure = damage  # A whole slot may still follow.
     raise failure
 
 
-def supersedes(key: SlotKey, slot: Slot) -> bool:
-    return slot.kind == key.kind and (key.kind == PASSPHRASE or _unwrap(slot, key) is not None)
+def reopen(slots: Iterable[Slot], identity: Identity) -> Opened | None:
+    """Open whichever slot still has this key, after a rotation too."""
+    return next(filter(None, (_open(slot, identity) for slot in slots)), None)
+
+
+def opens(key: SlotKey, slot: Slot) -> bool:
+    try:
+        return slot.kind == key.kind and _open(slot, _identity(slot, key)) is not None
+    except Damaged:
+        return False
 
 
 def is_vouched(slot: Slot, root: bytes) -> bool:
@@ -122,9 +161,9 @@ def _recipient(slot: Slot, root: bytes) -> Recipient | None:
     return Recipient(keys[:KEY_BYTES], keys[KEY_BYTES:])
 
 
-def _unwrap(slot: Slot, key: SlotKey) -> bytes | None:
+def _open(slot: Slot, identity: Identity) -> Opened | None:
     try:
-        return _identity(slot, key).unwrap(slot.wrapped_root, slot.context)
+        return Opened(slot, identity, identity.unwrap(slot.wrapped_root, slot.context))
     except Unauthentic:
         return None
 

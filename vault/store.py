@@ -4,7 +4,8 @@ import hmac
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from sqlalchemy import Connection, select
@@ -13,11 +14,13 @@ from vault import records, rotation, slots
 from vault.database import KEYS_PRAGMAS, Database
 from vault.errors import BadInput, Locked, NotFound, WrongKey
 from vault.keys import Keys, read_keys, read_slots, write_keys, write_slots
-from vault.slots import KEY_FILE, PASSPHRASE, Slot, SlotKey
+from vault.limits import MAX_PASSPHRASES
+from vault.slots import FIRST_ADMIN, KEY_FILE, PASSPHRASE, Opened, Slot, SlotKey
+from vault.sql import SqlDatabase
 
 # Anything that runs as the user can ask the keyring, so its key proves nothing.
 PROOF_KINDS = (PASSPHRASE, KEY_FILE)
-_COUNTERS = select(
+COUNTERS = select(
     records.nonce_of(records.STAMP, records.SECRET), records.nonce_of(records.DOCUMENT, records.INDEX)
 )
 
@@ -29,18 +32,18 @@ def now() -> int:
 class Vault:
     """Safe to share between threads: one operation runs at a time."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: SqlDatabase) -> None:
         self.database = database
-        self.is_shared = False  # whether other brokers write to it too
+        self.is_shared = database.is_shared
         self._keys: Keys | None = None
-        self._turn = threading.RLock()
+        self._turn: AbstractContextManager[object] = nullcontext() if self.is_shared else threading.RLock()
 
-    @classmethod
-    def create(cls, path: Path | None, slot_keys: Sequence[SlotKey]) -> "Vault":
+    @staticmethod
+    def create(path: Path | None, slot_keys: Sequence[SlotKey]) -> "Vault":
         """Without a path, the vault is in memory."""
         keys = Keys.generate(1, now())
         first_slots = [slots.new_slot(key, keys.root, now()) for key in slot_keys]
-        vault = cls(Database(path, KEYS_PRAGMAS))
+        vault = Vault(Database(path, KEYS_PRAGMAS))
         vault.database.migrate()
         with vault.database.transaction(write=True) as connection:
             write_slots(connection, first_slots)
@@ -48,15 +51,18 @@ class Vault:
         vault._keys = keys
         return vault
 
-    @classmethod
-    def open(cls, path: Path) -> "Vault":
+    @staticmethod
+    def open(path: Path) -> "Vault":
         if not path.exists():
             raise NotFound(f"there is no vault in {path.parent}; run `fb init`")
-        database = Database(path, KEYS_PRAGMAS)
-        if database.revision() is None:
-            raise database.damaged("it holds no vault")
-        database.migrate()
-        return cls(database)
+        vault = Vault(Database(path, KEYS_PRAGMAS))
+        vault.require_current_format()
+        return vault
+
+    def require_current_format(self) -> None:
+        if self.database.revision() is None:
+            raise self.database.damaged("it holds no vault")
+        self.database.migrate()
 
     @property
     def keys(self) -> Keys:
@@ -67,40 +73,60 @@ class Vault:
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[tuple[Connection, Keys]]:
         with self._turn, self.database.transaction(write=write) as connection:
-            yield connection, self.keys
+            yield connection, self._keys_in(connection)
+
+    def _keys_in(self, connection: Connection) -> Keys:
+        return self.keys
+
+    def holder_of(self, document: str) -> "Vault":
+        """The vault that keeps this document."""
+        return self
 
     def counters(self) -> tuple[object, object]:
         """Two values that change with each commit of a secret, and of a document. Waits for no turn."""
         with self.database.transaction() as connection:
-            secrets, documents = connection.execute(_COUNTERS).one()
+            secrets, documents = connection.execute(COUNTERS).one()
         return secrets, documents
 
     def unlock(self, key: SlotKey) -> None:
         with self._turn, self.database.transaction() as connection:
-            self._keys = read_keys(connection, slots.open_root(read_slots(connection), key))
+            self._use(connection, slots.open_slot(read_slots(connection), key))
+
+    def _use(self, connection: Connection, opened: Opened) -> None:
+        self._keys = read_keys(connection, opened.root)
 
     def lock(self) -> None:
         with self._turn:
             self._keys = None
 
-    def prove(self, key: SlotKey) -> None:
+    def prove(self, key: SlotKey) -> Opened:
         """Raise unless `key` is an admin's, and opens the very root key that is in use."""
         if key.kind not in PROOF_KINDS:
             raise WrongKey("only a passphrase or a key file proves the admin")
         with self.transaction() as (connection, keys):
-            if not hmac.compare_digest(slots.open_root(read_slots(connection), key), keys.root):
-                raise WrongKey(f"that {key.kind} belongs to another vault")
+            opened = slots.open_slot(read_slots(connection), key)
+        if not hmac.compare_digest(opened.root, keys.root):
+            raise WrongKey(f"that {key.kind} belongs to another vault")
+        return opened
 
     def slots(self) -> list[Slot]:
         with self._turn, self.database.transaction() as connection:
             return read_slots(connection)
 
     def add_slot(self, key: SlotKey) -> Slot:
-        """A new passphrase replaces the old one, and a key that has moved replaces its earlier slot."""
+        """A new passphrase replaces its admin's old one, and a key that has moved its earlier slot."""
         with self.transaction(write=True) as (connection, keys):
-            added = slots.new_slot(key, keys.root, now())
-            kept = [slot for slot in read_slots(connection) if not slots.supersedes(key, slot)]
-            write_slots(connection, [*kept, added])
+            found = read_slots(connection)
+            replaced = [slot for slot in found if slots.opens(key, slot)]
+            admin = key.admin or (replaced[0].admin if replaced else FIRST_ADMIN)
+            if any(slot.admin != admin for slot in replaced):
+                raise BadInput(f"another admin has that {key.kind}; choose a different one")
+            if key.kind == PASSPHRASE:
+                replaced = [slot for slot in found if (slot.kind, slot.admin) == (PASSPHRASE, admin)]
+                if sum(slot.kind == PASSPHRASE for slot in found) - len(replaced) >= MAX_PASSPHRASES:
+                    raise BadInput(f"a vault has at most {MAX_PASSPHRASES} passphrases; use a key file")
+            added = slots.new_slot(replace(key, admin=admin), keys.root, now())
+            write_slots(connection, [*(slot for slot in found if slot not in replaced), added])
         return added
 
     def remove_slot(self, slot_id: str) -> Slot:

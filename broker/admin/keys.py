@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -10,14 +11,15 @@ from fastapi import APIRouter
 from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel
 
-from broker.admin.proof import OfferedKey, TheBroker
+from broker.admin.proof import OfferedKey, TheBroker, TheProver
 from broker.core import Broker
+from broker.errors import BrokerError
 from broker.log import explain
 from broker.provisioning import leftover_vaults
 from broker.services import key_files_of
 from vault import backup
-from vault.errors import Damaged
-from vault.slots import PASSPHRASE, Slot, SlotKey
+from vault.errors import Damaged, Unreachable
+from vault.slots import PASSPHRASE, Slot, SlotKey, require_admin_name
 
 reading = APIRouter(prefix="/keys")
 proven = APIRouter(prefix="/keys")
@@ -40,8 +42,15 @@ def _describe(slot: Slot) -> dict[str, Any]:
         with suppress(Damaged):
             location = {name: str(item) for name, item in slot.unverified_parameters().items()}
     location.pop("ciphertext", None)  # With it, a lent key that may call kms:Decrypt would open the vault.
+    location.pop("admin", None)
     created = slot.created if isinstance(slot.created, int) else 0
-    return {"id": str(slot.id), "kind": str(slot.kind), "created": created, "location": location}
+    return {
+        "id": str(slot.id),
+        "kind": str(slot.kind),
+        "name": slot.admin,
+        "created": created,
+        "location": location,
+    }
 
 
 @reading.get("")
@@ -60,12 +69,17 @@ async def status(broker: TheBroker) -> dict[str, Any]:
 
 
 @proven.post("/slots")
-async def add_slot(broker: TheBroker, key: OfferedKey) -> dict[str, Any]:
-    return await _add(broker, key.as_slot_key())
+async def add_slot(
+    broker: TheBroker, prover: TheProver, key: OfferedKey, name: str | None = None
+) -> dict[str, Any]:
+    """Without a name the slot is the prover's, and a passphrase replaces theirs."""
+    return await _add(broker, key.as_slot_key(), prover.admin, name)
 
 
 @proven.post("/slots/kms")
-async def add_kms_slot(broker: TheBroker, wanted: KmsKey) -> dict[str, Any]:
+async def add_kms_slot(
+    broker: TheBroker, prover: TheProver, wanted: KmsKey, name: str | None = None
+) -> dict[str, Any]:
     """The broker itself calls KMS, which shows that it can without the admin's environment."""
 
     def create() -> SlotKey:
@@ -73,13 +87,22 @@ async def add_kms_slot(broker: TheBroker, wanted: KmsKey) -> dict[str, Any]:
 
         return kms.create(wanted.key, wanted.model_dump(exclude={"key"}, exclude_none=True))
 
-    return await _add(broker, await asyncio.to_thread(create))
+    return await _add(broker, await asyncio.to_thread(create), prover.admin, name)
 
 
-async def _add(broker: Broker, key: SlotKey) -> dict[str, Any]:
-    async with broker.changing, broker.services().audit.change("key slot add", slot=key.kind):
+async def _add(broker: Broker, key: SlotKey, prover: str, name: str | None) -> dict[str, Any]:
+    key = replace(key, admin=prover if name is None else name)
+    require_admin_name(key.admin)
+    async with broker.changing, broker.services().audit.change("key slot add", slot=key.kind, name=key.admin):
+        if key.kind == PASSPHRASE and name is not None:
+            for slot in await asyncio.to_thread(broker.vault.slots):
+                if (slot.kind, slot.admin) == (PASSPHRASE, name):
+                    raise BrokerError(
+                        f"{name} has a passphrase, which they change with `fb key passwd`; "
+                        f"if it is lost, first run `fb key slots rm {slot.id}`"
+                    )
         added = await asyncio.to_thread(broker.vault.add_slot, key)
-        broker.services().key_files = key_files_of(broker.vault)
+        broker.services().key_files = await asyncio.to_thread(key_files_of, broker.vault)
     if added.kind == PASSPHRASE:
         broker.admin_sessions.clear()  # They may have been bought with the passphrase that this replaces.
     return _describe(added)
@@ -121,6 +144,8 @@ async def _rotate(broker: Broker, progress: dict[str, int]) -> dict[str, Any]:
                 "key_number": broker.vault.keys.number,
                 "leftovers": leftovers,
             }
+    except Unreachable as error:
+        return {"error": str(error), "is_unsure": True}
     except Exception as error:
         return {"error": str(explain(error))}
 

@@ -46,7 +46,7 @@ async def _work_out(
     """The worker's JSON, unparsed: a long report then costs the event loop nothing."""
     async with _one_at_a_time:
         services = broker.services()
-        services.audit.flush()
+        await services.audit.flushed()
         context = services.bare_caller({}, "/").context
         job: Job = {
             "audit": broker.home.audit,

@@ -14,6 +14,7 @@ import orjson
 
 from broker.credentials.aws import iam_policy
 from broker.errors import Refusal
+from broker.home import Home
 from broker.log import explain
 from broker.permissions.disk import Disk, project_rules
 from broker.policy.report.history import EVENTS
@@ -21,9 +22,8 @@ from broker.policy.report.replay import Machine
 from broker.policy.report.summary import Report
 from broker.policy.rules import RuleSet
 from broker.policy.settings import parse
+from broker.storage import open_log
 from vault import audit_query
-from vault.audit import RESET_HINT
-from vault.database import LOG_PRAGMAS, Database
 
 _PAGE = 5000
 _REMEMBERED_PATHS = 100_000
@@ -61,7 +61,7 @@ def answer(job: Job) -> dict[str, Any] | None:
 
 
 def _records(path: Path, events: Sequence[str], containing: str | None = None) -> Iterator[dict[str, Any]]:
-    database, after = Database(path, LOG_PRAGMAS, RESET_HINT), 0
+    database, after = open_log(Home(str(path.parent))), 0
     while page := audit_query.read(
         database, audit_query.Page(_PAGE, after, events=events, containing=containing)
     ):

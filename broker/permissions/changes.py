@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
+from broker.audit import acting_admin
 from broker.core import Broker
 from broker.errors import BrokerError
 from broker.permissions.rulebook import Rulebook, checked
@@ -55,7 +56,12 @@ def _enforce_on_running(services: Services) -> None:
 async def deny(broker: Broker, approval_id: str) -> None:
     services = broker.services()
     approval = services.gate.approvals.get(approval_id)
-    services.audit.note("outcome", {"answer": "deny"}, about=approval.prompt)
+    admin = acting_admin.get()
+    # Nothing waits for these: a deny holds even if it cannot be recorded.
+    services.audit.note(
+        "admin", {"admin": admin, "action": "deny", "approval": approval_id, "decision": "allow"}
+    )
+    services.audit.note("outcome", {"answer": "deny", "admin": admin}, about=approval.prompt)
     services.gate.approvals.settle(approval, "denied")
 
 
@@ -79,7 +85,7 @@ async def allow(broker: Broker, approval_id: str, tier_label: str | None, durati
     # A thread's settings are frozen, so "always" reaches it as a grant of its own.
     if tier and (duration != "always" or in_thread):
         gate.grant(approval.caller.scope, RuleSet(tier.rules), _SECONDS[duration])
-    services.audit.note("outcome", {"answer": answer}, about=approval.prompt)
+    services.audit.note("outcome", {"answer": answer, "admin": acting_admin.get()}, about=approval.prompt)
     gate.approvals.settle(approval, "allowed")
     if tier:
         gate.approvals.forget(approval)  # The rule lets a retry through; nothing is owed beyond it.

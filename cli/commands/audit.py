@@ -15,6 +15,7 @@ from broker.launch import require_vault
 from cli import output
 from cli.admin import Admin, admin_key
 from cli.output import AsJson, Yes
+from vault.slots import FIRST_ADMIN
 
 app = typer.Typer(name="audit", help="Who used which secret, where, and how it went.", no_args_is_help=True)
 
@@ -58,8 +59,9 @@ def tail(limit: Limit = 10, search: Search = None, as_json: AsJson = False) -> N
 
 @app.command()
 def export() -> None:
-    """Print every record, as JSON Lines."""
-    sys.stdout.writelines(json.dumps(record) + "\n" for record in _since(Admin(), 0, None))
+    """Print every record, as JSON Lines. An outcome is a line of its own, `about` an earlier one."""
+    with Admin().stream("GET", "/audit/export") as reply:
+        sys.stdout.buffer.writelines(reply.iter_bytes())
 
 
 @app.command()
@@ -78,14 +80,20 @@ def verify(as_json: AsJson = False) -> None:
 
 @app.command()
 def reset(context: typer.Context, yes: Yes = False) -> None:
-    """Set a damaged or altered log aside and start a new one. The broker restarts."""
+    """Set a damaged or altered log aside and start a new one."""
     from broker import provisioning
 
     home = Home.from_environment()
     require_vault(home)
     output.confirm("Set the audit log aside and start a new one?", yes)
     key = admin_key(context)
-    replaced = provisioning.reset_audit_log(home, key)
+    replaced: object
+    if home.is_shared:
+        from broker import shared_provisioning
+
+        replaced = shared_provisioning.reset_audit_log(home, key)
+    else:
+        replaced = provisioning.reset_audit_log(home, key)
     output.say("Started a new audit log.")
     if replaced:
         output.say(f"The earlier one is in {replaced}.")
@@ -103,13 +111,15 @@ def _newest(admin: Admin, limit: int, search: str | None) -> list[Record]:
 
 
 def _since(admin: Admin, after: int, search: str | None) -> Iterator[Record]:
-    while page := admin.get("/audit", limit=_PAGE, after=after, containing=search):
+    while page := admin.get("/audit", limit=_PAGE, after=after, containing=search, settled=True):
         yield from page
         after = page[-1]["seq"]
 
 
 def _row(record: Record) -> tuple[str, ...]:
     who = f"{record['program']} ({record['pid']})" if "program" in record else record["event"]
+    if record["event"] == "admin" and record.get("admin") not in (None, FIRST_ADMIN):
+        who = f"admin {record['admin']}"
     secrets = ", ".join(record.get("secrets", ()))
     return (
         output.moment(record["at"] / 1000),

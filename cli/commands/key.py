@@ -13,7 +13,7 @@ from cli import output, prompts
 from cli.admin import Admin, offered
 from cli.output import AsJson, Yes
 from vault import key_file
-from vault.slots import KEYRING, KMS
+from vault.slots import KEYRING, KMS, PASSPHRASE, require_admin_name
 
 app = typer.Typer(name="key", help="The keys that protect the vault.", no_args_is_help=True)
 slots = typer.Typer(name="slots")
@@ -54,6 +54,8 @@ def rotate(context: typer.Context) -> None:
     ):
         bar = progress.add_task("Encrypting", total=None)
         for step in map(json.loads, reply.iter_lines()):
+            if "is_unsure" in step:
+                raise BrokerError(f"{step['error']}; `fb key status` will show whether the keys changed")
             if "error" in step:
                 raise BrokerError(f"the keys are unchanged: {step['error']}")
             progress.update(bar, completed=step["done"], total=step["total"] or None)
@@ -68,7 +70,7 @@ def rotate(context: typer.Context) -> None:
 
 @app.command()
 def passwd(context: typer.Context) -> None:
-    """Set or change the passphrase."""
+    """Set or change your own passphrase."""
     Admin.proven(context).post("/keys/slots", offered(prompts.new_passphrase()))
     output.say("The passphrase is set. Earlier backups keep the one they were made with.", _ROTATE_HINT)
 
@@ -82,8 +84,10 @@ def list_slots(context: typer.Context, as_json: AsJson = False) -> None:
     if as_json:
         output.print_json(found)
         return
-    rows = ((s["id"], s["kind"], output.moment(s["created"]), _where(s["location"])) for s in found)
-    output.table(("ID", "KIND", "ADDED", "WHERE"), rows)
+    rows = (
+        (s["id"], s["kind"], s["name"], output.moment(s["created"]), _where(s["location"])) for s in found
+    )
+    output.table(("ID", "KIND", "NAME", "ADDED", "WHERE"), rows)
 
 
 def _where(location: dict[str, str]) -> str:
@@ -94,7 +98,7 @@ def _where(location: dict[str, str]) -> str:
 @slots.command()
 def add(
     context: typer.Context,
-    kind: Literal["key-file", "keyring", "kms"],
+    kind: Literal["passphrase", "key-file", "keyring", "kms"],
     where: Annotated[
         str | None,
         typer.Argument(
@@ -105,31 +109,45 @@ def add(
         str | None, typer.Option(metavar="P", help="For kms: the AWS profile to call it with.")
     ] = None,
     region: Annotated[str | None, typer.Option(metavar="R", help="For kms: the key's region.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The admin whose slot it is. By default, you."),
+    ] = None,
 ) -> None:
-    """Add a key file, an entry in the OS keyring, or a key in AWS KMS."""
-    if (kind == KEYRING) == bool(where) or (kind != KMS and (profile or region)):
+    """Add a passphrase, a key file, an entry in the OS keyring, or a key in AWS KMS."""
+    if (kind in (PASSPHRASE, KEYRING)) == bool(where) or (kind != KMS and (profile or region)):
         raise BrokerError(
-            "write `fb key slots add` and `key-file FILE`, `keyring` or `kms KEY [--profile P]`"
+            "write `fb key slots add` and `passphrase --name NAME`, `key-file FILE`, `keyring` "
+            "or `kms KEY [--profile P]`"
         )
+    if name is not None:
+        require_admin_name(name)
+    elif kind == PASSPHRASE:
+        raise BrokerError("say whose passphrase it is with --name; `fb key passwd` changes your own")
+    owner = {"name": name} if name else {}
     admin = Admin.proven(context)
     if kind == KMS:
         from broker.credentials.aws.config_files import locations
 
         config, credentials = map(str, locations())
         files = {"config_file": config, "credentials_file": credentials}
-        slot = admin.post("/keys/slots/kms", {"key": where, "profile": profile, "region": region, **files})
+        slot = admin.post(
+            "/keys/slots/kms", {"key": where, "profile": profile, "region": region, **files}, **owner
+        )
+    elif kind == PASSPHRASE:
+        slot = admin.post("/keys/slots", offered(prompts.new_passphrase()), **owner)
     else:
-        slot = _add_local(admin, Path(where) if where else None)
+        slot = _add_local(admin, Path(where) if where else None, owner)
     output.say(f"Added the {kind} slot {slot['id']}.")
 
 
-def _add_local(admin: Admin, file: Path | None) -> Any:
+def _add_local(admin: Admin, file: Path | None, owner: dict[str, str]) -> Any:
     from vault import os_keyring
 
     key = key_file.create(file) if file else os_keyring.create()
     with ExitStack() as on_failure:
         on_failure.callback(file.unlink if file else lambda: os_keyring.forget(key.location))
-        slot = admin.post("/keys/slots", offered(key))
+        slot = admin.post("/keys/slots", offered(key), **owner)
         on_failure.pop_all()
     return slot
 

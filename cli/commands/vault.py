@@ -2,8 +2,9 @@
 
 import os
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,39 +18,102 @@ from cli.output import Yes
 from vault import key_file
 from vault.errors import NotFound
 from vault.files import write_private
-from vault.slots import KEY_FILE, KEYRING, PASSPHRASE, SlotKey
+from vault.slots import FIRST_ADMIN, KEY_FILE, KEYRING, PASSPHRASE, SlotKey, require_admin_name
+
+if TYPE_CHECKING:
+    from vault.backup import Backup
 
 app = typer.Typer()
+
+_NEXT = "Next: `fb secret set NAME --host HOST`, or `fb secret set aws --kind aws`."
 
 UseKeyring = Annotated[
     bool, typer.Option(help="Let the broker open the vault through the OS keyring, if there is one.")
 ]
 
 
+DatabaseUrl = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="Keep the vault in PostgreSQL: postgresql://USER@HOST/NAME?passfile=FILE"
+    ),
+]
+
+
 @app.command()
-def init(context: typer.Context, keyring: UseKeyring = True) -> None:
-    """Create the vault, under a passphrase or with `fb --key-file FILE init` under a new key file."""
+def init(
+    context: typer.Context,
+    keyring: UseKeyring = True,
+    database: DatabaseUrl = None,
+    name: Annotated[
+        str, typer.Option("--name", metavar="NAME", help="The first admin's name.")
+    ] = FIRST_ADMIN,
+) -> None:
+    """Create the vault, under a passphrase or with `fb --key-file FILE init` under a new key file.
+
+    With --database, join the vault that is there, if there is one.
+    """
     from broker import provisioning
 
     protect_memory()
+    require_admin_name(name)
     home = Home.from_environment()
-    provisioning.require_no_vault(home)
+    if database is None or not home.is_shared:
+        provisioning.require_no_vault(home)
     home.make_folders()
-    path = key_file_option(context)
+    if database is not None:
+        _init_shared(context, home, database, name, keyring)
+        return
     with ExitStack() as on_failure:
-        if path and path.exists():
-            key_file.require_nameable(path)
-            key = key_file.read(path)
-        elif path:
-            key = key_file.create(path)
-            on_failure.callback(path.unlink)
-        else:
-            key = prompts.new_passphrase()
-        slot_keys = [key, *_keyring_key(keyring, on_failure)]
+        slot_keys = _first_keys(context, name, keyring, on_failure)
         provisioning.create_vault(home, slot_keys)
         on_failure.pop_all()
-    output.say(f"Created a vault in {home.root}.", *_start(slot_keys))
-    output.say("Next: `fb secret set NAME --host HOST`, or `fb secret set aws --kind aws`.")
+    output.say(f"Created a vault in {home.root}.", *_start(slot_keys), _NEXT)
+
+
+def _init_shared(context: typer.Context, home: Home, url: str, name: str, keyring: bool) -> None:
+    from broker import shared_provisioning
+    from cli.database import Target
+
+    target = Target(home, url)
+    if target.is_joined and target.has_vault and (target.is_down or not key_file_option(context)):
+        output.say(f"This machine has already joined the vault in {target.name}.")
+        return
+    if not target.has_vault and os.path.exists(home.host_vault):
+        raise BrokerError(
+            f"{target.name} holds no vault, and {home.root} belongs to one; "
+            "`fb restore --database` a backup, or use another FB_HOME"
+        )
+    with ExitStack() as on_failure:
+        if target.has_vault:
+            keys = [admin_key(context), *_keyring_key(keyring and not home.is_shared, on_failure)]
+        else:
+            keys = _first_keys(context, name, keyring, on_failure)
+        is_new = not target.has_vault and shared_provisioning.create(
+            home, target.address, keys, on_commit=on_failure.pop_all
+        )
+        if is_new:
+            shared_provisioning.settle(home, target.address, keys[0], "init")
+        else:
+            shared_provisioning.settle(home, target.address, keys[0], "join", keys[1:])
+        on_failure.pop_all()
+    if is_new:
+        output.say(f"Created a vault in {target.name}.", *_start(keys), _NEXT)
+    else:
+        output.say(f"Joined the vault in {target.name}.", *_start(keys))
+
+
+def _first_keys(context: typer.Context, name: str, keyring: bool, on_failure: ExitStack) -> list[SlotKey]:
+    path = key_file_option(context)
+    if path and path.exists():
+        key_file.require_nameable(path)
+        key = key_file.read(path)
+    elif path:
+        key = key_file.create(path)
+        on_failure.callback(path.unlink)
+    else:
+        key = prompts.new_passphrase()
+    return [replace(one, admin=name) for one in (key, *_keyring_key(keyring, on_failure))]
 
 
 @app.command()
@@ -86,14 +150,27 @@ def backup(context: typer.Context, file: Path, yes: Yes = False) -> None:
 
 
 @app.command()
-def restore(context: typer.Context, file: Path, yes: Yes = False, keyring: UseKeyring = True) -> None:
+def restore(
+    context: typer.Context,
+    file: Path,
+    yes: Yes = False,
+    keyring: UseKeyring = True,
+    database: DatabaseUrl = None,
+) -> None:
     """Make a vault from a backup. A vault that is already there is set aside, not deleted."""
     from broker import provisioning
     from vault.backup import Backup
 
     home = Home.from_environment()
     saved = Backup(file.read_bytes())
-    if os.path.exists(home.vault):
+    if database is not None:
+        _restore_shared(context, home, saved, database, yes, keyring)
+        return
+    if home.is_shared:
+        raise BrokerError(
+            "this machine's vault is in PostgreSQL; to replace it for everyone, add --database URL"
+        )
+    if home.has_vault:
         output.confirm(f"Replace the vault in {home.root}?", yes)
     key = admin_key(context)
     with ExitStack() as on_failure:
@@ -103,6 +180,25 @@ def restore(context: typer.Context, file: Path, yes: Yes = False, keyring: UseKe
     output.say(f"Restored the vault in {home.root}.", *_start([key, *extra]))
     if replaced:
         output.say(f"The earlier vault and its audit log are in {replaced}.")
+
+
+def _restore_shared(
+    context: typer.Context, home: Home, saved: "Backup", url: str, yes: bool, keyring: bool
+) -> None:
+    from broker import shared_provisioning
+    from cli.database import Target
+
+    target = Target(home, url)
+    if target.has_vault:
+        output.confirm(f"Replace the vault in {target.name}, for everyone who uses it?", yes)
+    elif home.has_vault:
+        output.confirm(f"Set the vault in {home.root} aside, and use {target.name}?", yes)
+    with ExitStack() as on_failure:
+        keys = [admin_key(context), *_keyring_key(keyring, on_failure)]
+        aside = shared_provisioning.restore(home, target.address, saved, keys, may_replace=target.has_vault)
+        on_failure.pop_all()
+    output.say(f"Restored the vault in {target.name}.", *_start(keys))
+    output.say(*(f"What was there before is in {folder}." for folder in aside))
 
 
 def _keyring_key(wanted: bool, on_failure: ExitStack) -> list[SlotKey]:

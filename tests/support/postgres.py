@@ -20,6 +20,7 @@ from tests.support.fb import eventually
 from tests.support.programs import need
 
 PASSWORD = "pg-Marker-7f3Qx"  # of the role `guarded`. The role `fb` needs none.
+sqlite_only = pytest.mark.parametrize("backend", ["sqlite"])
 _RULES = "host all guarded 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n"
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 from hypothesis import settings
 
+from tests.support.postgres import sqlite_only
 from vault import audit_query
 from vault.audit import AuditStore
 from vault.audit_query import Page
@@ -64,6 +65,7 @@ def test_a_log_verifies_across_restarts_and_only_under_its_key(log, path):
         ("INSERT INTO audit SELECT 11, at, event, about, body, mac FROM audit WHERE seq = 10", "record 11"),
     ],
 )
+@sqlite_only
 def test_tampering_is_found_and_carrying_on_does_not_hide_it(log, path, sql, statement, problem):
     sql(statement)
     assert problem in log.verify().problem
@@ -81,6 +83,7 @@ def test_a_deleted_file_is_found_at_once_and_after_a_restart(log, path):
     assert "deleted" in AuditStore(path, KEY).verify().problem
 
 
+@sqlite_only
 def test_a_running_log_notices_an_older_head_put_back(log, sql):
     [head] = sql("SELECT * FROM audit_anchors WHERE name = 'head'")
     log.append(entries(2))
@@ -104,6 +107,7 @@ def test_pruning_keeps_the_log_verifiable_and_the_file_bounded(log, path):
 
 
 @pytest.mark.parametrize("removed", ["seq < 8", "seq > 0"])
+@sqlite_only
 def test_pruning_does_not_cover_for_removed_records(log, sql, removed):
     sql(f"DELETE FROM audit WHERE {removed}")
     log.prune(2)

@@ -2,6 +2,7 @@ import hashlib
 
 import pytest
 
+from tests.support.postgres import sqlite_only
 from vault import backup
 from vault.backup import Backup
 from vault.errors import BadInput, Damaged, NewerFormat, VaultError, WrongKey
@@ -34,6 +35,7 @@ def test_a_wrong_passphrase_writes_nothing(saved, tmp_path):
     assert not (tmp_path / "new.db").exists()
 
 
+@sqlite_only
 def test_every_flipped_byte_and_truncation_is_refused(saved, key, tmp_path):
     content = saved[:-32]
     for at in range(len(content)):

@@ -9,6 +9,7 @@ from alembic.script import ScriptDirectory
 from hypothesis import settings
 from sqlalchemy import create_mock_engine
 
+from tests.support.postgres import sqlite_only
 from tests.support.programs import ROOT
 from vault import backup, schema
 from vault.documents import Documents
@@ -23,7 +24,7 @@ def test_the_migrations_build_the_schema(vault, path):
     assert MIGRATIONS.get_current_head() == schema.REVISION
     with vault.database.transaction() as connection:
         assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
-    assert path.stat().st_mode & 0o777 == 0o600
+    assert vault.is_shared or path.stat().st_mode & 0o777 == 0o600
 
 
 def test_the_migrations_compile_to_the_schema_for_postgresql():
@@ -42,6 +43,7 @@ def test_the_migrations_compile_to_the_schema_for_postgresql():
 @pytest.mark.parametrize(
     ("revision", "error"), [("9999", NewerFormat), ("0000", Damaged), ("", Damaged), (b"\1", Damaged)]
 )
+@sqlite_only
 def test_an_unknown_format_is_refused_untouched(vault, path, sql, revision, error):
     sql("UPDATE alembic_version SET version_num = ?", revision)
     before = path.read_bytes()
@@ -58,6 +60,7 @@ def test_a_missing_or_emptied_vault_is_not_made_anew(path):
         Vault.open(path)
 
 
+@sqlite_only
 def test_random_damage_gives_the_right_value_or_one_line(vault, path, reopen, passphrase, key, tmp_path):
     Secrets(vault).put("A", "token", "{}", b"the value")
     Documents(vault).put("config", b"the settings")

@@ -27,11 +27,13 @@ def test_history_is_kept_only_when_asked(documents):
         "DELETE FROM records WHERE name = 'index'",
         "DELETE FROM records",
         "UPDATE records SET sealed = (SELECT sealed FROM records WHERE name = 'config') WHERE name = 'rules'",
-        "UPDATE OR REPLACE records SET version = 2 WHERE name = 'rules' AND version = 1",
+        "DELETE FROM records WHERE name = 'rules' AND version = 2;"
+        "UPDATE records SET version = 2 WHERE name = 'rules' AND version = 1",
     ],
 )
 def test_tampering_brings_back_neither_older_rules_nor_the_default(documents, sql, statement):
-    sql(statement)
+    for part in statement.split(";"):
+        sql(part)
     with pytest.raises(Damaged, match="fb restore"):
         documents.read("rules", default=b"default")
 

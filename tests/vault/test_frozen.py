@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from broker.home import Home
 from broker.services import Loaded
+from tests.support.postgres import sqlite_only
 from vault import audit_query, key_file, schema
 from vault.backup import Backup
 from vault.chain import Verdict
@@ -34,6 +35,7 @@ def values(vault):
 
 
 @every_format
+@sqlite_only
 def test_the_vault_and_its_log_open(revision, tmp_path, reopen):
     shutil.copytree(FROZEN / revision, tmp_path, dirs_exist_ok=True)
     vault = reopen(key_file.read(tmp_path / "admin.key"))
@@ -48,12 +50,14 @@ def test_the_vault_and_its_log_open(revision, tmp_path, reopen):
 
 
 @every_format
+@sqlite_only
 def test_the_backup_opens(revision, path, reopen):
     passphrase = SlotKey.from_passphrase(PASSPHRASE)
     Backup((FROZEN / revision / "vault.backup").read_bytes()).restore(passphrase, path)
     assert values(reopen(passphrase)) == VALUES
 
 
+@sqlite_only
 def test_a_reader_that_follows_the_format_document_opens_the_current_format(tmp_path, sql):
     shutil.copytree(FROZEN / schema.REVISION, tmp_path, dirs_exist_ok=True)
 

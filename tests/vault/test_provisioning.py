@@ -7,12 +7,14 @@ import pytest
 from broker import provisioning
 from broker.home import Home
 from tests.support.kills import killed_at
+from tests.support.postgres import sqlite_only
 from vault import backup
 from vault.backup import Backup
 from vault.secrets import Secrets
 
 
 @pytest.mark.parametrize("calls", ["rename renameat renameat2", "fsync"])
+@sqlite_only
 def test_a_restore_killed_at_any_step_leaves_the_old_vault_or_the_new(tmp_path, key, reopen, calls):
     original, home = Home(f"{tmp_path}/original"), Home(f"{tmp_path}/home")
     provisioning.create_vault(original, [key])

@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import event
 
 from tests.support.kills import killed_at
+from tests.support.postgres import sqlite_only
 from vault import records
 from vault.errors import Damaged
 from vault.records import NEWEST, SECRET, Record
@@ -32,16 +33,18 @@ def test_both_keys_change_with_no_slot_at_hand_and_every_slot_still_opens(vault,
     assert Secrets(reopen()).current() == Secrets(reopen(passphrase)).current() == before
 
 
-def test_a_damaged_record_stops_the_rotation_and_changes_nothing(vault, sql, path):
+def test_a_damaged_record_stops_the_rotation_and_changes_nothing(vault, sql):
     fill(vault, range(250))
     sql("UPDATE records SET kind = 'aws' WHERE name = 'S99'")
-    old, before = vault.keys, path.read_bytes()
+    everything = "SELECT sealed FROM records UNION SELECT wrapped_root FROM slots ORDER BY 1"
+    old, before = vault.keys, sql(everything)
     with pytest.raises(Damaged, match="fb secret rm S99"):
         rotate(vault)
-    assert (vault.keys, path.read_bytes()) == (old, before)
+    assert (vault.keys, sql(everything)) == (old, before)
 
 
 @pytest.mark.parametrize("seed", [4, 7, 19])
+@sqlite_only
 def test_nothing_that_old_keys_sealed_is_left_at_any_offset(vault, path, sql, seed):
     chance, sealed = random.Random(seed), set()
     blobs = "SELECT sealed FROM records UNION SELECT sealed FROM data_keys UNION SELECT recipient FROM slots"
@@ -65,6 +68,7 @@ def test_nothing_that_old_keys_sealed_is_left_at_any_offset(vault, path, sql, se
     assert not pieces_on_disk()
 
 
+@sqlite_only
 def test_work_grows_in_line_with_the_number_of_secrets(vault):
     def steps_of_sqlite():
         counter = itertools.count()
@@ -84,6 +88,7 @@ def test_work_grows_in_line_with_the_number_of_secrets(vault):
     assert 5 * small < steps_of_sqlite() < 12 * small
 
 
+@sqlite_only
 def test_a_kill_at_each_write_leaves_a_vault_that_opens_whole(vault, reopen, path, tmp_path):
     fill(vault, range(30))
     before, copy, key_numbers = Secrets(vault).current(), tmp_path / "copy.db", set()

@@ -1,6 +1,6 @@
 import pytest
 
-from vault import records
+from vault import bulk, records
 from vault.errors import BadInput, Damaged, NotFound
 from vault.limits import MAX_VALUE_BYTES
 from vault.secrets import Secrets
@@ -17,13 +17,14 @@ def secrets(vault):
     return secrets
 
 
-def test_values_come_back_exactly_and_are_not_in_the_file(secrets, reopen, path):
+def test_values_come_back_exactly_and_are_not_in_the_file(secrets, reopen, path, sql):
     values = [bytes(range(256)), b"one\r\ntwo\n\n", b"x" * MAX_VALUE_BYTES]
     for value in values:
         secrets.put("C", "token", "{}", value)
     history = Secrets(reopen()).history("C")
     assert [(one.version, one.value) for one in history] == list(enumerate(values, 1))
-    assert not any(value in path.read_bytes() for value in (*values, b"second of A"))
+    stored = path.read_bytes() if path.exists() else b"".join(row[-1] for row in sql("SELECT * FROM records"))
+    assert not any(value in stored for value in (*values, b"second of A"))
     assert "two" not in repr(history)
 
 
@@ -36,6 +37,20 @@ def test_a_refused_value_changes_nothing(secrets, kind, size, reason):
     with pytest.raises(BadInput, match=reason):
         secrets.put("A", kind, WIDE, b"x" * size)
     assert secrets.history("A") == before
+
+
+def test_every_change_moves_the_counter_of_secrets_alone(secrets, vault, reopen):
+    watcher, seen = reopen(), [vault.counters()]
+    for change in (
+        lambda: secrets.put("C", "token", "{}", b"x"),
+        lambda: secrets.bind("A", WIDE),
+        lambda: secrets.remove("C"),
+        lambda: bulk.put_many(vault, {"C": bulk.NewVersion("token", "{}", b"x")}),
+        lambda: bulk.bind_many(vault, {"A": NARROW}),
+    ):
+        change()
+        seen.append(watcher.counters())
+    assert [len(set(counter)) for counter in zip(*seen, strict=True)] == [6, 1]
 
 
 def test_a_removed_name_is_unknown(secrets):
@@ -54,7 +69,7 @@ def test_a_removed_name_is_unknown(secrets):
         "created = created + 1",
         "key_number = 2",
         "sealed = 'text'",
-        "sealed = (SELECT sealed FROM records WHERE name = 'B')",
+        "sealed = (SELECT sealed FROM records WHERE name = 'B' AND space = 'secret')",
         "sealed = (SELECT sealed FROM records WHERE name = 'A' AND version = 1)",
     ],
 )

@@ -35,6 +35,27 @@ def test_a_new_passphrase_replaces_the_old_however_its_accents_are_composed(vaul
         reopen(passphrase)
 
 
+def test_each_admin_has_a_passphrase_of_their_own(vault, passphrase):
+    first, second = (replace(SlotKey.from_passphrase(text * 8), admin="alice") for text in "ab")
+    vault.add_slot(first)
+    vault.add_slot(second)
+    assert [vault.prove(one).slot.admin for one in (passphrase, second)] == ["admin", "alice"]
+    with pytest.raises(WrongKey):
+        vault.prove(first)
+    with pytest.raises(BadInput, match="another admin"):
+        vault.add_slot(replace(second, admin="bob"))
+    with pytest.raises(BadInput, match="an admin's name"):
+        vault.add_slot(replace(first, admin="a:b"))
+
+
+def test_a_slot_keeps_its_name_when_its_key_moves_and_cannot_be_renamed(vault, sql):
+    vault.add_slot(replace(STRANGER, admin="alice"))
+    assert vault.add_slot(replace(STRANGER, location={"path": "/moved"})).admin == "alice"
+    sql("UPDATE slots SET parameters = replace(parameters, 'alice', 'bob')")
+    with pytest.raises(WrongKey):
+        vault.prove(STRANGER)
+
+
 @pytest.mark.parametrize("short", ["", "1234567", "日本語"])
 def test_a_passphrase_is_measured_in_characters(vault, short):
     with pytest.raises(BadInput, match="at least 8 characters"):
@@ -91,6 +112,7 @@ def test_a_damaged_slot_is_named_and_does_not_block_a_whole_one(vault, reopen, s
 
 
 def test_the_last_real_proof_cannot_be_removed(vault, sql, key, passphrase):
+    vault.unlock(passphrase)
     vault.remove_slot(slot_of(vault, key).id)
     vault.add_slot(SlotKey(KEYRING, sealing.new_key()))
     plant(sql, slots.new_slot(STRANGER, sealing.new_key(), 0))

@@ -1,0 +1,87 @@
+"""Writing the audit log to PostgreSQL. A thread commits; what arrives meanwhile shares the next commit."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from broker.audit import PRUNE_STEP, Audit, Waiting
+from broker.log import explain, log
+from vault.audit import Entry
+from vault.postgres.audit import LaneStore
+
+_PRUNE_SECONDS = 1
+_PRUNE_RETRY_SECONDS = 60
+_NOTE_RETRY_SECONDS = 1
+_MAX_KEPT_NOTES = 10_000
+
+
+class SharedAudit(Audit):
+    store: LaneStore
+
+    def __init__(self, store: LaneStore, max_records: int) -> None:
+        super().__init__(store, max_records)
+        self._writer = ThreadPoolExecutor(1, "audit")
+        self._pruner = ThreadPoolExecutor(1, "audit pruning")
+        self._commit: asyncio.Future[int] | None = None
+        self._next_pruning = 0.0
+
+    def flush(self) -> None:
+        """Start a commit, unless one is under way: its end starts the next."""
+        if self._closed:
+            super().flush()
+        elif self._entries and not self._commit:
+            self._start_commit()
+
+    async def flushed(self) -> None:
+        for _ in range(2):  # The commit under way, then the one with what is waiting now.
+            self.flush()
+            if self._commit:
+                await asyncio.wait([self._commit])
+
+    def close(self) -> None:
+        """The process does not end before the writer has."""
+        if self._entries:
+            self._start_commit()
+        self._closed = True
+        self._writer.submit(self._finish)
+        self._writer.shutdown(wait=False)
+
+    def _finish(self) -> None:
+        self._pruner.shutdown()
+        self.store.close()
+
+    def _start_commit(self) -> None:
+        entries, waiting = self._take()
+        self._commit = self._loop.run_in_executor(self._writer, self._append, entries)
+        self._commit.add_done_callback(partial(self._committed, entries, waiting))
+
+    def _committed(self, entries: list[Entry], waiting: Waiting, commit: asyncio.Future[int]) -> None:
+        self._commit = None
+        if error := commit.exception():
+            self._refuse(waiting, error)
+            self._keep_notes(entries, waiting)
+        else:
+            self._acknowledge(waiting, commit.result())
+            if not self._closed and time.monotonic() > self._next_pruning:
+                self._next_pruning = float("inf")
+                self._pruner.submit(self._prune)
+        if self._waiting or not error:
+            self.flush()
+
+    def _keep_notes(self, entries: list[Entry], waiting: Waiting) -> None:
+        """They tell of what has happened already, so they wait for the database to come back."""
+        refused = {position for position, _ in waiting}
+        notes = [entry for position, entry in enumerate(entries) if position not in refused]
+        self._entries += notes[:_MAX_KEPT_NOTES]
+        if self._entries and not self._timer:
+            self._timer = self._loop.call_later(_NOTE_RETRY_SECONDS, self._flush_notes)
+
+    def _prune(self) -> None:
+        try:
+            while not self._closed and self.store.prune_to(self.max_records, PRUNE_STEP):
+                pass
+            self._next_pruning = time.monotonic() + _PRUNE_SECONDS
+        except Exception as error:
+            log.error("cannot prune the audit log: %s", explain(error))
+            self._next_pruning = time.monotonic() + _PRUNE_RETRY_SECONDS
