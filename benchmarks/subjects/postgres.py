@@ -4,6 +4,8 @@ import re
 import subprocess
 from functools import partial
 
+import psutil
+
 from benchmarks.ratio import Ratio
 from benchmarks.timing import interleaved
 from tests.support.fb import Fb
@@ -26,6 +28,10 @@ def measure(folder, scale=10, seconds=5, rounds=3):
             )
 
         targets = {"fb": fb.lease("DB")["DB"], "direct": url}
+        broker = psutil.Process(fb.json("broker", "status")["pid"])
         for clients in (8, 1):
+            used = sum(broker.cpu_times()[:2])
             rates = interleaved({name: partial(rate, clients, one) for name, one in targets.items()}, rounds)
-            yield Ratio(f"{clients} at a time", "tx/s", rates["fb"], "direct", rates["direct"], at_least=0.5)
+            each = (sum(broker.cpu_times()[:2]) - used) / (rates["fb"] * seconds * rounds)
+            what, note = f"{clients} at a time", f"the broker used {each * 1e6:.0f} µs a transaction"
+            yield Ratio(what, "tx/s", rates["fb"], "direct", rates["direct"], at_least=0.5, note=note)

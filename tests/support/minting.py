@@ -67,7 +67,7 @@ class OAuthServer(Issuer):
 class GitHub(Issuer):
     def __init__(self, public_key):
         super().__init__()
-        self.public_key = public_key
+        self.public_key = jwt.Key.load(public_key, "RS256")
 
     def mint(self, seen):
         path = seen.target.removeprefix("/api/v3")

@@ -132,4 +132,5 @@ def _assertion(secret: Secret) -> str:
 
     key, now = private_keys.load(secret.value, checked_before=True), int(time.time())
     # A minute back and nine ahead: GitHub takes at most ten, by its own clock.
-    return jwt.encode({"iat": now - 60, "exp": now + 540, "iss": secret.binding.app_id}, key, "RS256")
+    claims = {"iat": now - 60, "exp": now + 540, "iss": secret.binding.app_id}
+    return jwt.encode(claims, jwt.Key.load(key, "RS256"), "RS256")

@@ -10,6 +10,7 @@ from broker.binding import VARIABLE, Binding
 from broker.channel import Accepted
 from broker.credentials.loan import PROXY_PORT, random_text
 from broker.credentials.postgres import urls, wire
+from broker.credentials.postgres.relay import relay
 from broker.credentials.postgres.scrubbing import MessageScrubber
 from broker.credentials.postgres.server import ServerError, connected, log_in
 from broker.credentials.postgres.urls import Url
@@ -18,7 +19,6 @@ from broker.credentials.token import TokenLoan
 from broker.errors import BrokerError, Refusal
 from broker.log import explain
 from broker.policy.actions import Action
-from broker.proxy.tunnel import splice
 
 if TYPE_CHECKING:
     from broker.leases import Lease
@@ -96,7 +96,7 @@ class PostgresLoan(ServedLoan):
                 await log_in(server, url, parameters)
                 services.audit.note("outcome", {"status": "logged in"}, about=seq)
                 logged_in = True
-                await splice(channel, server, scrubber.feed)
+                await relay(channel, server, scrubber.feed)
         except Exception as unexpected:
             error = explain(unexpected)
             services.audit.note("outcome", {"error": str(error)}, about=seq)
