@@ -5,10 +5,10 @@ import os
 import shutil
 import socket
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
-import httpx
 import kubernetes_validate
 import psutil
 import pytest
@@ -114,9 +114,10 @@ class Container:
     def passes(self, probe):
         assert self.process.poll() is None, self.log.read_text()
         wanted = CONTAINER[probe]["httpGet"]
-        url = f"http://127.0.0.1:{self.ports[PORTS[wanted['port']]]}{wanted['path']}"
-        with suppress(httpx.TransportError):
-            return httpx.get(url, trust_env=False, verify=False).is_success
+        kubelet = HTTPConnection("127.0.0.1", self.ports[PORTS[wanted["port"]]], timeout=10)
+        with closing(kubelet), suppress(ConnectionError):
+            kubelet.request("GET", wanted["path"])
+            return kubelet.getresponse().status == 200
         return False
 
     def is_healthy(self):
@@ -174,12 +175,12 @@ def test_the_compose_service_is_healthy_while_its_database_is(compose, postgres,
         assert broker.is_healthy()
         postgres.stop()
         try:
-            eventually(lambda: not broker.is_healthy())
-            assert not broker.passes("readinessProbe")
+            eventually(lambda: not broker.passes("readinessProbe"))
+            assert not broker.is_healthy()
             assert broker.passes("livenessProbe")
         finally:
             postgres.start()
-        eventually(broker.is_healthy)
+        broker.wait_until_ready()
     assert PASSWORD not in broker.log.read_text()
 
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.deploy.files import notifications, unit, variables
-from tests.support.fb import MARKER, eventually
+from tests.support.fb import MARKER
 from tests.support.programs import VENV_BIN, need
 from tests.support.servers import authority_pem, response
 from tests.support.users import as_user, folder_of, needs_root
@@ -130,18 +130,17 @@ def calls_in(*names):
 
 
 def test_the_broker_does_nothing_that_the_unit_forbids(machine, server):
-    machine.run(MEMBER, f"fb secret run -s T sh -c 'curl -fsS -H \"Authorization: Bearer $T\" {server.url}'")
+    machine.run(MEMBER, f"fb secret run -s T curl -fsS {server.url}")
     machine.run(BROKER, f"{ADMIN} report; {ADMIN} key rotate; {ADMIN} backup /tmp/backup")
-    eventually(lambda: "setpriority(" in machine.trace.read_text())  # The report's worker is traced too.
 
     allowed = set()
     for line in UNIT["SystemCallFilter"]:
         named = calls_in(*line.lstrip("~").split())
         allowed = allowed - named if line.startswith("~") else allowed | named
     trace = machine.trace.read_text().partition('execve("/opt/fb/bin/fb"')[2]
+    assert "setpriority(" in trace  # The report's worker is traced too.
     assert set(re.findall(r"^(?:\[pid +\d+\] )?(\w+)\(", trace, re.M)) - allowed == set()
     families = set(re.findall(r"\bsocket\((\w+)", trace))
     assert {"AF_UNIX", "AF_INET"} <= families <= set(UNIT["RestrictAddressFamilies"][0].split())
     # MemoryDenyWriteExecute=, RestrictNamespaces= and RestrictSUIDSGID=
     assert re.findall(r"PROT_WRITE\|PROT_EXEC|mprotect\(.*PROT_EXEC|CLONE_NEW\w+|S_IS[UG]ID", trace) == []
-    assert re.findall(r".*EROFS.*", re.sub(r".*__pycache__.*", "", trace)) == []

@@ -11,6 +11,7 @@ import pytest
 
 from broker import launch
 from broker.home import Home
+from cli.commands.broker import current_status
 from tests.deploy.files import DEPLOY, notifications, unit
 from tests.support.fb import FB, MARKER, eventually
 from tests.support.programs import need
@@ -58,11 +59,11 @@ def running(fb, command, **variables):
 
 
 def serving_pid(fb):
-    return fb.json("broker", "status")["pid"]
+    return current_status(Home(str(fb.home)))["pid"]
 
 
 def test_the_user_unit_takes_over_and_serves_threads_and_injection(laptop):
-    laptop.run("broker", "start")
+    laptop.admin_client(proven=False).close()  # A broker from a first use.
     command = shlex.split(unit("user")["ExecStart"][0].replace("%h", str(laptop.user_home)))
     address = f"@fb-user-unit-{os.getpid()}"
     with notifications(address) as systemd, running(laptop, command, NOTIFY_SOCKET=address) as broker:
@@ -80,7 +81,6 @@ def test_the_user_unit_does_not_restart_without_a_vault(new_fb):
 
 def test_the_plist_starts_the_broker_as_launchds_own_child(laptop):
     assert PLIST["Label"] == "fb.broker"
-    laptop.run("broker", "start")
     with running(laptop, PLIST["ProgramArguments"]) as broker:
         eventually(lambda: serving_pid(laptop) == broker.pid, 60)
         broker.terminate()
