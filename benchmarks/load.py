@@ -26,9 +26,18 @@ class Route:
 
 
 def requests_per_second(route, connections, seconds=2):
+    return h2load(route.url, route.proxy, {"Authorization": f"Bearer {route.token}"}, connections, seconds)
+
+
+def h2load(url, proxy, headers, connections, seconds=2):
+    """Requests per second."""
     command = [need("h2load"), "--h1", f"--clients={connections}", f"--duration={seconds}"]
-    command += ["--warm-up-time=500ms", f"--header=Authorization: Bearer {route.token}", route.url]
-    with _tunnel_prefix(route.proxy) as prefix:
+    command += [
+        "--warm-up-time=500ms",
+        *(f"--header={name}: {value}" for name, value in headers.items()),
+        url,
+    ]
+    with _tunnel_prefix(proxy) as prefix:
         printed = _output([*prefix, *command])
     result = _H2LOAD_RESULT.search(printed)
     assert result, f"some requests failed:\n{printed}"

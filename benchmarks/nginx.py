@@ -35,7 +35,7 @@ def upstream(folder, token):
         location /files/ {{ root .; dav_methods PUT; }}
     """
     (folder / "files").mkdir(parents=True)
-    with _nginx(folder, server) as port:
+    with running(folder, server) as port:
         yield port
 
 
@@ -50,11 +50,12 @@ def reverse_proxy(folder, upstream_port, token):
         proxy_set_header Connection ""; proxy_set_header Authorization "Bearer {token}";
         location / {{ proxy_pass https://pool; }}
     """
-    return _nginx(folder, server, pool)
+    return running(folder, server, pool)
 
 
 @contextmanager
-def _nginx(folder, server, upstreams=""):
+def running(folder, server, upstreams=""):
+    """With `server` as its one server block. Yields its port."""
     port = free_port()
     write_certificate(folder)
     (folder / "nginx.conf").write_text(_CONFIGURATION.format(port=port, server=server, upstreams=upstreams))

@@ -80,7 +80,7 @@ def request_rate(fb):
         if ($http_authorization !~ "{real}") {{ return 403; }}
         location / {{ return 200 "{"0123456789abcdef" * 64}"; }}
     """
-    with nginx._nginx(fb.folder / "upstream", server) as port:
+    with nginx.running(fb.folder / "upstream", server) as port:
         fb.set_secret("T", hosts=[f"127.0.0.1:{port}"])
         fb.set_secret("aws", json.dumps(ROOT_KEY), hosts=[f"127.0.0.1:{port}"])
         url, token, key = f"https://127.0.0.1:{port}/{BUCKET}/key", fb.lease("T"), fb.lease("aws")
@@ -89,18 +89,10 @@ def request_rate(fb):
         placeholder = Credentials(key["AWS_ACCESS_KEY_ID"], key["AWS_SECRET_ACCESS_KEY"])
         S3SigV4Auth(placeholder, "s3", "us-east-1").add_auth(request)
         trials = {
-            "signed": partial(per_second, url, key, request.headers),
-            "token": partial(per_second, url, token, {"Authorization": f"Bearer {token['T']}"}),
+            "signed": partial(load.h2load, url, key["HTTPS_PROXY"], request.headers, 32),
+            "token": partial(
+                load.requests_per_second, load.Route(url, token["T"], "", token["HTTPS_PROXY"]), 32
+            ),
         }
         rates = interleaved(trials, ROUNDS)
     return Ratio("signed requests", "req/s", rates["signed"], "with a token", rates["token"])
-
-
-def per_second(url, lease, headers):
-    command = [need("h2load"), "--h1", "--clients=32", "--duration=2", "--warm-up-time=500ms", url]
-    command += [f"--header={name}: {value}" for name, value in headers.items()]
-    with load._tunnel_prefix(lease["HTTPS_PROXY"]) as prefix:
-        printed = load._output([*prefix, *command])
-    result = load._H2LOAD_RESULT.search(printed)
-    assert result, f"some requests failed:\n{printed}"
-    return float(result[1])

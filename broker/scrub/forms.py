@@ -40,6 +40,8 @@ def forms(value: bytes) -> list[bytes]:
         *(core.translate(_URL_SAFE) for core in cores),
         value,
         as_latin_1,
+        value.hex(" ").encode(),  # as S3's errors quote a request
+        value.hex(" ").upper().encode(),
         value.replace(b"\n", b"\r\n"),  # as a terminal passes it on
         *(form.encode() for form in _every_character_escaped(value)),
         *(_in_url(_in_url(value, *style), *style) for style in _URL_STYLES),

@@ -34,7 +34,8 @@ class Needles:
         self._clues = list(clues.items())
         self._index = hyperscan.Database()
         expressions = [b"".join(b"\\x%02x" % byte for byte in literal) for literal in clues]
-        self._index.compile(expressions, ids=list(range(len(expressions))))
+        if expressions:  # Hyperscan takes no empty list.
+            self._index.compile(expressions, ids=list(range(len(expressions))))
         self._seen: list[tuple[int, int]] = []
         self._beginnings = {
             pattern[:size] for pattern in self.patterns for size in range(1, min(len(pattern), _HEAD_BYTES))
@@ -42,7 +43,8 @@ class Needles:
 
     def find(self, data: bytes) -> list[Match]:
         """Leftmost first, then longest first. One that `data` cuts short has its end past that of `data`."""
-        self._index.scan(data, self._note_clue)
+        if self._clues:
+            self._index.scan(data, self._note_clue)
         if not self._seen:
             return []
         seen, self._seen = self._seen, []

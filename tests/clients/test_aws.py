@@ -1,7 +1,7 @@
 """Real AWS clients, holding placeholders, against MinIO."""
 
-import json
 import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +11,6 @@ import pytest
 from tests.support.minio import BUCKET, ROOT_KEY, running_minio
 from tests.support.programs import VENV_BIN, need, unavailable
 
-NAME = "minio.localhost"  # Go sends nothing for `localhost` itself through a proxy.
 # Clients switch to multipart at 8 MiB.
 FILES = {"multipart.bin": random.Random(0).randbytes(9 << 20), "empty": b""} | {
     name: name.encode()
@@ -21,7 +20,7 @@ FILES = {"multipart.bin": random.Random(0).randbytes(9 << 20), "empty": b""} | {
 
 @pytest.fixture(scope="module")
 def minio(tmp_path_factory):
-    with running_minio(tmp_path_factory.mktemp("minio"), NAME) as minio:
+    with running_minio(tmp_path_factory.mktemp("minio")) as minio:
         yield minio
 
 
@@ -36,11 +35,16 @@ def client(request):
     return [need("aws")]
 
 
-@pytest.fixture(params=["long-term", "session"])
-def key(request, fb, minio):
-    key = ROOT_KEY if request.param == "long-term" else minio.temporary_key()
-    minio.store(fb, key)
-    return key
+@pytest.fixture(scope="module")
+def session_key(minio):
+    return minio.temporary_key()
+
+
+@pytest.fixture
+def key(fb, minio, session_key):
+    """A client cannot tell which kind of key is behind its placeholder, so this one has every part."""
+    minio.store(fb, session_key)
+    return session_key
 
 
 def run(fb, *command, **options):
@@ -58,10 +62,11 @@ def test_the_main_job_needs_no_option_and_is_recorded(fb, minio):
     assert minio.host in fb.run("audit", "list", "--json", "-n", "2").stdout
 
 
-def test_lists_buckets(fb, client, key):
+def test_lists_buckets(fb, minio, client):
+    minio.store(fb)
     done = run(fb, *client, "s3", "ls")
     assert BUCKET in done.stdout
-    assert_holds_no_part_of(key, done)
+    assert_holds_no_part_of(ROOT_KEY, done)
 
 
 def test_multipart_and_odd_keys_go_up_and_come_down_whole(fb, minio, client, key, tmp_path):
@@ -80,10 +85,10 @@ def test_multipart_and_odd_keys_go_up_and_come_down_whole(fb, minio, client, key
     assert {path.name: path.read_bytes() for path in down.iterdir()} == FILES
 
 
-def test_minio_rejects_a_wrong_real_key(fb, minio, client):
+def test_minio_rejects_a_wrong_real_key(fb, minio):
     wrong = ROOT_KEY | {"SecretAccessKey": ROOT_KEY["SecretAccessKey"][::-1]}
     minio.store(fb, wrong)
-    done = run(fb, *client, "s3", "ls", status=None)
+    done = run(fb, "aws", "s3", "ls", status=None)
     assert done.returncode != 0
     assert "SignatureDoesNotMatch" in done.stderr
     assert_holds_no_part_of(wrong, done)
@@ -117,23 +122,21 @@ def test_the_users_own_keys_and_profile_do_not_interfere(fb, minio):
     assert BUCKET in run(fb, "aws", "s3", "ls", env=theirs | {"NO_PROXY": "*", "no_proxy": "*"}).stdout
 
 
-RCLONE_REMOTE = ":s3,provider=Minio,env_auth=true,upload_cutoff=6M,endpoint='https://{host}':"
+RCLONE_REMOTE = ":s3,provider=Minio,env_auth=true,upload_cutoff=6M:"
 
 
 @pytest.mark.parametrize("program", ["s5cmd", "rclone"])
 def test_clients_written_in_go(fb, minio, key, program, tmp_path):
-    host = f"{NAME}:{minio.port}"
-    fb.configure("connect-to", f"{NAME}::127.0.0.1:")
-    fb.set_secret("aws", json.dumps(key), hosts=[host])
+    """They get the endpoint from fb, in a spelling that Go sends through a proxy."""
     prefix, up, down = f"{BUCKET}/{tmp_path.name}/", tmp_path / "up", tmp_path / "down"
     up.mkdir()
     for name, content in FILES.items():
         (up / name).write_bytes(content)
     if program == "s5cmd":
-        copy = ["--endpoint-url", f"https://{host}", "cp", "--part-size", "5"]
+        copy = ["cp", "--part-size", "5"]
         steps = [[*copy, f"{up}/", f"s3://{prefix}"], [*copy, f"s3://{prefix}*", f"{down}/"]]
     else:
-        remote = RCLONE_REMOTE.format(host=host) + prefix
+        remote = RCLONE_REMOTE + prefix
         steps = [["copy", up, remote], ["copy", remote, down]]
     for step in steps:
         assert_holds_no_part_of(key, run(fb, need(program), *step))
@@ -141,6 +144,7 @@ def test_clients_written_in_go(fb, minio, key, program, tmp_path):
 
 
 def test_a_plain_command_works_inside_a_thread(fb, key):
-    done = fb.run("thread", "run", "-s", "aws", "--", "sh", "-c", "aws s3 ls && env")
-    assert BUCKET in done.stdout
+    shutil.copy(need("s5cmd"), fb.work)
+    done = fb.run("thread", "run", "-s", "aws", "--", "sh", "-c", "aws s3 ls && ./s5cmd ls && env")
+    assert done.stdout.count(BUCKET) == 2
     assert_holds_no_part_of(key, done)

@@ -14,9 +14,9 @@ from urllib.parse import quote, urlencode
 
 from broker.binding import Binding, Secret
 from broker.credentials.aws import signing, sigv4
-from broker.credentials.aws.endpoints import is_service_endpoint
+from broker.credentials.aws.endpoints import reaches
 from broker.credentials.aws.keys import AccessKey
-from broker.credentials.aws.models import loader
+from broker.credentials.aws.models import load, loader
 from broker.credentials.aws.timestamps import current_timestamp
 from broker.errors import BrokerError
 from broker.hosts import Origin
@@ -83,7 +83,7 @@ def endpoint(service: str, region: str, binding: Binding) -> tuple[Origin, str]:
     """Where to call, and the region to sign for."""
     host, signing_region = _awss_own(service, region)
     origin = Origin("https", host, 443)
-    if binding.covers(origin) if binding.hosts else is_service_endpoint(host):
+    if reaches(binding, origin):
         return origin, signing_region
     if not binding.endpoint:
         raise BrokerError(f"no host is known for {service} in {region} that this secret may go to")
@@ -103,7 +103,7 @@ def _awss_own(service: str, region: str) -> tuple[str, str]:
 def _model(service: str) -> Any:
     from botocore.model import ServiceModel
 
-    return ServiceModel(loader().load_service_model(service, "service-2"))
+    return ServiceModel(load(service))
 
 
 def _write(

@@ -5,8 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 
 from broker.credentials.aws.keys import AccessKey
+from broker.hosts import Origin
 
 CONFIG_SUFFIX, CREDENTIALS_SUFFIX = ".aws-config", ".aws-placeholders"
+_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "S3_ENDPOINT_URL")  # The second is s5cmd's.
 _OPTIONS = r"(?: --\S+(?: [^-\s]\S*)?)*"
 _USELESS = "it would sign with a placeholder, and print something that works for nobody"
 _LOCAL_SIGNERS = {
@@ -26,6 +28,12 @@ def objection_to(command: Sequence[str], name: str) -> str | None:
         if re.match(f"{_OPTIONS} {words.replace(' ', _OPTIONS + ' ')} ", text):
             return f"`aws {words}` is refused: {_USELESS}; {advice.format(name=name)}"
     return None
+
+
+def endpoint_variables(endpoint: Origin, inherited: Mapping[str, str]) -> dict[str, str]:
+    """Go sends nothing for `localhost` through a proxy, but only if it is spelled in lower case."""
+    urls = {name: inherited.get(name) or endpoint.url for name in _ENDPOINT_VARIABLES}
+    return {name: re.sub(r"(?<=://)localhost(?![^:/])", "LOCALHOST", url) for name, url in urls.items()}
 
 
 def config_file(regions: Mapping[str, str | None]) -> bytes:

@@ -15,7 +15,7 @@ from broker.credentials.aws.identities import Identities, Identity, token_header
 from broker.credentials.aws.intent import Intent, read_intent
 from broker.credentials.aws.keys import AccessKey
 from broker.credentials.aws.operations import Operation, query_pairs
-from broker.credentials.aws.other_forms import nests_presigned_url
+from broker.credentials.aws.other_forms import is_another_service, nests_presigned_url
 from broker.credentials.aws.signing import Signature
 from broker.credentials.aws.sigv4 import S3_SERVICES
 from broker.credentials.aws.timestamps import current_timestamp, has_lapsed
@@ -63,7 +63,10 @@ class Claim:
             if scope.region is not None
             else region_in(incoming.origin.host) or signature.region_set.decode("latin-1")
         )
-        intent = await read_intent(incoming, scope.service.decode().lower(), region, self._secret)
+        service = scope.service.decode().lower()
+        if is_another_service(incoming.origin.host, service):
+            raise Refusal(f"a request to {incoming.origin.host} cannot be signed for {service}")
+        intent = await read_intent(incoming, service, region, self._secret)
         if payload_hash in SIGNED_CHUNKS and intent.body:
             raise Refusal(f"{intent.operation.name} cannot be brokered when it is signed chunk by chunk")
         if nests_presigned_url(intent.body, self._identity.placeholder.key_id):

@@ -17,6 +17,8 @@ Settings = dict[str, Any]
 _KEY_FIELDS = {"aws_access_key_id": "AccessKeyId", "aws_secret_access_key": "SecretAccessKey"}
 _KEY_LINE = re.compile(rf"\s*({'|'.join(_KEY_FIELDS)})\s*[=:]".encode(), re.IGNORECASE)
 _SECTION_LINE = re.compile(rb"\s*\[(.+)\]")
+# The AWS CLI takes these for part of the value, and the SDKs for Go and JavaScript do not.
+_DECORATED = re.compile(r"""^(["']).*\1$|\s[#;]""")
 _ROLE_FIELDS = {
     "role_arn": "RoleArn",
     "role_session_name": "RoleSessionName",
@@ -50,6 +52,7 @@ class ConfigFiles:
         self._config, self._credentials = locations()
         config = build_profile_map(_parse(self._config))
         self._sso_sessions: dict[str, Settings] = config["sso_sessions"]
+        self._services: dict[str, Settings] = config["services"]
         self._profiles: dict[str, Settings] = config["profiles"]
         for name, settings in _parse(self._credentials).items():
             self._profiles[name] = self._profiles.get(name, {}) | settings
@@ -83,7 +86,10 @@ class ConfigFiles:
         return {"region": region, "roles": roles, **self._origin(source, settings, bool(roles))}
 
     def endpoint(self, name: str) -> str | None:
-        return self._profiles[name].get("endpoint_url") or None
+        """Its own, or else the one for S3, in a `services` section or nested in the profile."""
+        profile = self._profiles[name]
+        places = (profile, self._services.get(profile.get("services", ""), {}).get("s3"), profile.get("s3"))
+        return next(filter(None, (one.get("endpoint_url") for one in places if isinstance(one, dict))), None)
 
     def holding_keys(self, sources: Collection[str]) -> list[Path]:
         files = (path for path in (self._credentials, self._config) if path.is_file())
@@ -121,6 +127,8 @@ class ConfigFiles:
                 )
         if "role_arn" in settings and not is_source:
             raise BrokerError(f"profile {name} has a role_arn and no source_profile")
+        if any(_DECORATED.search(str(part)) for part in key.values()):
+            raise BrokerError(f"profile {name} has quotes around its key, or a comment after it; remove them")
         if len(key) == 1:
             raise BrokerError(f"profile {name} needs both {' and '.join(_KEY_FIELDS)}")
         return {"source": name, **({"key": key} if key else {})}

@@ -8,6 +8,9 @@ import re
 from functools import cache, lru_cache
 from importlib.resources import files
 
+from broker.binding import Binding
+from broker.hosts import Origin
+
 REGION = r"(?:[a-z]{2}|eusc)(?:-[a-z]+){1,2}-[0-9]{1,2}"
 SUFFIX = (
     r"(?:amazonaws\.com(?:\.cn)?|api\.aws|api\.amazonwebservices\.(?:com\.cn|eu)|amazonaws\.eu|c2s\.ic\.gov"
@@ -53,3 +56,10 @@ def region_in(host: str) -> str | None:
 
 def is_service_endpoint(host: str) -> bool:
     return s3_bucket_in(host) is not None or shape(host) in _known_shapes()
+
+
+def reaches(binding: Binding, origin: Origin) -> bool:
+    """A binding that names no host is for AWS itself."""
+    if binding.hosts:
+        return binding.covers(origin)
+    return (origin.scheme, origin.port) == ("https", 443) and is_service_endpoint(origin.host)

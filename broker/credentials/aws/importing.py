@@ -7,7 +7,7 @@ from typing import Any
 from broker import secret_changes
 from broker.binding import Binding, Secret
 from broker.core import Broker
-from broker.credentials.aws import profiles
+from broker.credentials.aws import profiles, successors
 from broker.credentials.aws.profiles import Profiles
 from broker.errors import BrokerError
 
@@ -26,6 +26,7 @@ async def import_profiles(broker: Broker, name: str, given: Mapping[str, Any], h
     held = profiles.read(existing.value) if existing else {}
     held = {profile or "default": one for profile, one in held.items()}
     added = profiles.checked({profile: _with_key(profile, one, held) for profile, one in given.items()})
+    added = {profile: await successors.up_to_date(broker, profile, one) for profile, one in added.items()}
     value = profiles.write(held | added)
     secret = await secret_changes.set_secret(broker, name, "aws", {} if existing else {"hosts": hosts}, value)
     stored = await asyncio.to_thread(broker.secrets.history, name)

@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from broker.binding import Secret
-from broker.credentials.aws import s3
+from broker.credentials.aws import other_stores, s3
+from broker.credentials.aws.endpoints import s3_bucket_in
 from broker.credentials.aws.hazards import Hazard
 from broker.credentials.aws.models import models_signed_as
 from broker.credentials.aws.operations import MAX_INSPECTED_BYTES, Operation, Service
@@ -32,6 +33,7 @@ class Intent(NamedTuple):
     resource: str = ""  # BUCKET or BUCKET/KEY
     implied: Sequence[tuple[str, str]] = ()
     body: bytes = b""  # only if it had to be read
+    mistaken_for: Sequence[str] = ()  # of the implied operations, those that a server may run in its place
 
     def actions(self, secret: Secret) -> list[Action]:
         """Raises Refusal beyond the binding's limit, which no rule or approval lifts."""
@@ -45,7 +47,12 @@ class Intent(NamedTuple):
         default = "ask" if access == "ask-writes" and hazard is Hazard.WRITE else _DEFAULTS[hazard]
         return [
             Action.aws(name, self.region, self.resource, default=default),
-            *[Action.aws(operation, self.region, resource) for operation, resource in self.implied],
+            *[
+                Action.aws(
+                    one, self.region, resource, default=default if one in self.mistaken_for else "allow"
+                )
+                for one, resource in self.implied
+            ],
         ]
 
     def facts(self) -> dict[str, str]:
@@ -72,12 +79,18 @@ async def read_intent(incoming: Incoming, signing_name: str, region: str, secret
 
 
 async def _s3_intent(incoming: Incoming, region: str, secret: Secret) -> Intent:
-    request = incoming.request
-    bucket, key = s3.locate(incoming.origin.host, request.target, secret.binding.origins)
+    request, host, bound = incoming.request, incoming.origin.host, secret.binding.origins
+    is_other_store = s3_bucket_in(host) is None
+    if is_other_store:
+        other_stores.refuse_extensions(request)
+        if other_stores.is_minio_admin(request):
+            return Intent(other_stores.MINIO_ADMIN, region)
+    bucket, key = s3.locate(host, request.target, bound)
     operation = (await service_signed_as("s3")).decode_s3(request, bucket, key)
     body = await incoming.peek(MAX_INSPECTED_BYTES) if operation.name == s3.DELETE_MANY else b""
-    implied = s3.implied(operation.name, request, bucket, key, body)
-    return Intent(operation, region, f"{bucket}/{key}" if key else bucket, implied, body)
+    plain = other_stores.mistaken_for(operation.name, request.method, bucket, key) if is_other_store else []
+    implied = s3.implied([operation.name, *plain], request, host, bound, body)
+    return Intent(operation, region, s3.resource(bucket, key), implied, body, plain)
 
 
 async def service_signed_as(signing_name: str) -> Service:

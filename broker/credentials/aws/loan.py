@@ -9,9 +9,9 @@ from pathlib import Path
 from broker.binding import Binding
 from broker.credentials.aws import child, codecommit, other_forms, placeholders, profiles
 from broker.credentials.aws.claims import Claim
-from broker.credentials.aws.endpoints import SUFFIX, is_service_endpoint
+from broker.credentials.aws.endpoints import SUFFIX, reaches
 from broker.credentials.aws.identities import Identities
-from broker.credentials.aws.keys import SHOWN_TOKEN, AccessKey
+from broker.credentials.aws.keys import AccessKey
 from broker.credentials.aws.refusals import access_denied
 from broker.credentials.aws.sessions import sessions_of
 from broker.credentials.aws.signing import signature_of
@@ -19,7 +19,6 @@ from broker.credentials.loan import Loan, Use, random_text
 from broker.credentials.token import git_login
 from broker.errors import BrokerError, Refusal
 from broker.hosts import Origin
-from broker.policy.actions import Action
 from broker.proxy.stream import Incoming
 from vault.files import write_private
 
@@ -80,8 +79,8 @@ class AwsLoan(Loan):
         else:
             # No key goes in a variable, where it would quietly outrank AWS_PROFILE.
             variables |= self._generated_files()
-        if (endpoint := self.secret.binding.endpoint) and "AWS_ENDPOINT_URL" not in inherited:
-            variables["AWS_ENDPOINT_URL"] = endpoint.url
+        if endpoint := self.secret.binding.endpoint:
+            variables |= child.endpoint_variables(endpoint, inherited)
         return variables
 
     def git_settings(self) -> list[tuple[str, str]]:
@@ -89,15 +88,13 @@ class AwsLoan(Loan):
             return []
         return git_login(codecommit.HOSTS, self.placeholders["key_id"], self.placeholders["secret_key"])
 
-    def covers(self, origin: Origin) -> bool:
-        if self.secret.binding.hosts:
-            return super().covers(origin)
-        return (origin.scheme, origin.port) == ("https", 443) and is_service_endpoint(origin.host)
+    @classmethod
+    def reaches(cls, binding: Binding, origin: Origin) -> bool:
+        return reaches(binding, origin)
 
     def stand_ins(self) -> dict[bytes, bytes]:
         keys = filter(None, (session.profile.key for session in sessions_of(self.secret).values()))
-        stored = {value: shown for key in keys for value, shown in key.stand_ins(self._placeholder).items()}
-        return stored or {SHOWN_TOKEN: SHOWN_TOKEN}  # SSO stores no key, and a mask cannot be empty.
+        return {value: shown for key in keys for value, shown in key.stand_ins(self._placeholder).items()}
 
     async def claim(self, incoming: Incoming) -> Use | None:
         request, identities = incoming.request, self._identities
@@ -124,9 +121,13 @@ class AwsLoan(Loan):
             raise access_denied(request, b"s3", reason)
         if intent := await other_forms.unsigned_request_for_key(incoming):
             incoming.signed = True
-            action = Action.aws(intent.operation.name, intent.region, default="deny")
-            facts = intent.facts() | {"key": "none"}
-            return Use(lambda: None, facts, [action], partial(access_denied, request, b""))
+            refuse = partial(access_denied, request, b"")
+            try:
+                return Use(
+                    lambda: None, intent.facts() | {"key": "none"}, intent.actions(self.secret), refuse
+                )
+            except Refusal as refusal:
+                raise refuse(str(refusal)) from None
         return None
 
     def _generated_files(self) -> dict[str, str]:

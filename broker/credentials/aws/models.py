@@ -1,8 +1,12 @@
 """botocore's descriptions of AWS. They are slow to read, so call these off the event loop."""
 
+import gzip
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
+
+import orjson
 
 Model = dict[str, Any]
 
@@ -21,13 +25,24 @@ def signing_name(model: Model) -> str:
 
 
 def models_signed_as(name: str) -> list[Model]:
-    source = loader()
-    installed = source.list_available_services("service-2")
-    wanted = _model_names().get(name, [name])
-    return [source.load_service_model(one, "service-2") for one in wanted if one in installed]
+    return [load(one) for one in model_names().get(name, [name]) if one in installed()]
+
+
+def load(name: str) -> Model:
+    """Its newest version. A loader would scan every service first, and parse several times slower."""
+    path = installed()[name]
+    return dict(
+        orjson.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+    )
 
 
 @cache
-def _model_names() -> dict[str, list[str]]:
+def installed() -> dict[str, Path]:
+    paths = Path(str(files("botocore"))).glob("data/*/*/service-2.json*")
+    return {path.parts[-3]: path for path in sorted(paths)}
+
+
+@cache
+def model_names() -> dict[str, list[str]]:
     lines = files(__package__).joinpath("signing_names.txt").read_text().splitlines()
     return {name: models for name, *models in map(str.split, lines) if name != "#"}

@@ -24,6 +24,7 @@ UNKNOWN = "Unknown"
 _PREFIXES = {"monitoring": "cloudwatch", "tagging": "tag", "s3control": "s3", "iotdata": "iot"}
 _OVERRIDING_HEADERS = frozenset((b"x-http-method-override", b"x-http-method", b"x-method-override"))
 _CBOR_PATH = re.compile(rb"/service/([^/]+)/operation/([^/]+)/?$")
+_PLAIN_CALL = re.compile(rb"(GET|POST) (/|/[0-9]+/[\w.-]+/?)")  # The longer path is a queue's.
 _NAME = re.compile(r"[A-Za-z0-9]{1,128}")
 
 
@@ -71,6 +72,12 @@ class Service:
         names = {route.operation for route in routed}
         if self.names_in_body:
             names |= self._named(request, path, query, body, is_routed=bool(routed))
+            # A store that ignores the signature's service would go by the method and path.
+            is_call = _PLAIN_CALL.fullmatch(request.method + b" " + path) or (
+                request.method == b"POST" and _CBOR_PATH.match(path)
+            )
+            if names and not (routed or is_call):
+                raise Ambiguous(self.name, "its method or path is not that of such a call")
         return self._only(names)
 
     def decode_s3(self, request: Request, bucket: str, key: str) -> Operation:

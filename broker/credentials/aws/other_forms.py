@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from broker.credentials.aws.endpoints import region_in, shape
+from broker.credentials.aws.hazards import Hazard
 from broker.credentials.aws.intent import Intent, service_signed_as
 from broker.credentials.aws.operations import MAX_INSPECTED_BYTES
 from broker.proxy.stream import Incoming
@@ -50,13 +52,25 @@ def nests_presigned_url(body: bytes, key_id: bytes) -> bool:
     return key_id in body and any(key_id in url for url in _NESTED_URL.findall(body))
 
 
+def is_another_service(host: str, signing_name: str) -> bool:
+    """AWS refuses a signature for another service, but not in the calls that need none."""
+    return _serving_unsigned(host) not in (None, signing_name)
+
+
 async def unsigned_request_for_key(incoming: Incoming) -> Intent | None:
     """These trade some other proof for a key, so they carry no placeholder."""
     host = incoming.origin.host
-    name = _SIGNING_NAMES.get((shape(host) or "").replace("{region}", "").strip("."))
+    name = _serving_unsigned(host)
     if name is None:
         return None
     service = await service_signed_as(name)
     body = await incoming.peek(MAX_INSPECTED_BYTES + 1) if service.names_in_body else b""
     operation = service.decode(incoming.request, host, body)
-    return Intent(operation, region_in(host) or "") if operation.name in _NEED_NO_SIGNATURE else None
+    if operation.name not in _NEED_NO_SIGNATURE:
+        return None
+    return Intent(operation._replace(hazard=Hazard.CREDENTIAL), region_in(host) or "")
+
+
+@lru_cache(maxsize=256)
+def _serving_unsigned(host: str) -> str | None:
+    return _SIGNING_NAMES.get((shape(host) or "").replace("{region}", "").strip("."))

@@ -15,7 +15,7 @@ import orjson
 from broker import secret_changes
 from broker.binding import Secret
 from broker.core import Broker
-from broker.credentials.aws import profiles
+from broker.credentials.aws import profiles, successors
 from broker.credentials.aws.calls import DEFAULT_REGION, AwsError, Calls
 from broker.credentials.aws.keys import AccessKey
 from broker.errors import BrokerError
@@ -54,7 +54,7 @@ class Rotation:
     async def run(self, profile: str | None, discard: str | None) -> None:
         stored = await asyncio.to_thread(self._broker.documents.read, self._document, b"")
         journal = Journal.parse(stored) if stored else None
-        if journal and {journal.old, journal.new}.isdisjoint(_keys_in(self._secret)):
+        if journal and {journal.old, journal.new}.isdisjoint(self._keys):
             await self._write(None)
             left = f" Its new key, {_short(journal.new)}, is still at IAM." if journal.new else ""
             self._tell(f"Dropped an unfinished rotation, since {self._name} has another key by now.{left}")
@@ -62,6 +62,10 @@ class Rotation:
         if journal:
             self._tell(f"Resuming the rotation of {_short(journal.old)}.")
         resumed, journal = bool(journal), journal or _begin(self._secret, profile)
+        if journal.new and discard == _id(journal.new) and not self._is_held(discard):
+            await self._delete(journal, journal.old, discard)
+            self._tell(f"Deleted {discard}, as told.")
+            journal = journal._replace(new=None)
         if journal.new is None:
             await self._require_room(journal, resumed, discard)
         new = journal.new or await self._create(journal)
@@ -70,7 +74,7 @@ class Rotation:
     async def _require_room(self, journal: Journal, resumed: bool, discard: str | None) -> None:
         listed = await self._iam(journal, "ListAccessKeys", journal.old)
         for key_id in {one["AccessKeyId"] for one in listed["AccessKeyMetadata"]} - {_id(journal.old)}:
-            if any(_id(key) == key_id for secret in self._aws_secrets() for key in _keys_in(secret)):
+            if self._is_held(key_id):
                 raise BrokerError("this IAM user has two keys, the limit, and the vault holds both")
             if resumed and key_id == discard:
                 await self._delete(journal, journal.old, key_id)
@@ -101,16 +105,24 @@ class Rotation:
     async def _finish(self, journal: Journal, new: AccessKey) -> None:
         self._tell("Waiting until it works.")
         for _ in range(_PROOFS):
-            await self._patiently(journal, "ListAccessKeys", new)
+            try:
+                await self._patiently(journal, "ListAccessKeys", new)
+            except BrokerError as error:
+                if self._is_held(_id(new)):
+                    raise
+                raise BrokerError(f"{error}, or with `--discard {_id(new)}` to make another key") from None
             await asyncio.sleep(_PAUSE_SECONDS / _PROOFS)
-        for name in [secret.name for secret in self._aws_secrets() if journal.old in _keys_in(secret)]:
+        for name in [
+            name for name, keys in successors.keys_by_secret(self._broker).items() if journal.old in keys
+        ]:
             found = profiles.read(self._broker.services().catalog.get(name).value)
             for profile, one in found.items():
                 found[profile] = one.model_copy(update={"key": new}) if one.key == journal.old else one
             await secret_changes.set_secret(self._broker, name, "aws", {}, profiles.write(found))
             self._tell(f"Switched {name} over, with its running commands.")
-        if new not in _keys_in(self._secret):
+        if new not in self._keys:
             raise BrokerError(f"{self._name} was given another key meanwhile, so none was deleted")
+        await successors.record(self._broker, journal.old, new)
         await asyncio.sleep(_PAUSE_SECONDS)  # For requests that are already signed.
         await self._delete(journal, new, _id(journal.old))
         await self._write(None)
@@ -150,9 +162,13 @@ class Rotation:
     def _secret(self) -> Secret:
         return self._broker.services().catalog.get(self._name)
 
-    def _aws_secrets(self) -> list[Secret]:
-        catalog = self._broker.services().catalog
-        return [one for one in map(catalog.find, catalog.names()) if one and one.kind == "aws"]
+    @property
+    def _keys(self) -> set[AccessKey]:
+        return {one.key for one in profiles.read(self._secret.value).values() if one.key}
+
+    def _is_held(self, key_id: str) -> bool:
+        held = successors.keys_by_secret(self._broker).values()
+        return any(_id(key) == key_id for keys in held for key in keys)
 
 
 class _Gone(BrokerError):
@@ -172,10 +188,6 @@ def _begin(secret: Secret, profile: str | None) -> Journal:
     if len({journal.old for journal in lasting.values()}) > 1:
         raise BrokerError(f"{secret.name} holds several keys; choose with --profile: {', '.join(lasting)}")
     return next(iter(lasting.values()))
-
-
-def _keys_in(secret: Secret) -> set[AccessKey]:
-    return {one.key for one in profiles.read(secret.value).values() if one.key}
 
 
 def _id(key: AccessKey) -> str:

@@ -1,7 +1,8 @@
 """Which buckets and keys an S3 request touches. No I/O."""
 
-from collections.abc import Iterable
-from urllib.parse import unquote
+import re
+from collections.abc import Iterable, Sequence
+from urllib.parse import unquote, unquote_plus
 from xml.etree import ElementTree
 
 from broker.credentials.aws.endpoints import s3_bucket_in
@@ -21,6 +22,8 @@ _ON_ITS_OWN_KEY = {
     "s3:CompleteMultipartUpload": _WRITE,
     _RENAME: _WRITE,
 }
+# MinIO would drop a scheme, a host or a fragment, and copy what is left.
+_READ_AS_A_URL = re.compile(r"//|(?!arn:aws)[^/]*:|.*#")
 
 
 def is_control_request(host: str, target: bytes) -> bool:
@@ -46,30 +49,53 @@ def locate(host: str, target: bytes, bound: Iterable[Origin]) -> tuple[str, str]
     return bucket, key
 
 
-def implied(operation: str, request: Request, bucket: str, key: str, body: bytes) -> list[tuple[str, str]]:
-    """What else it amounts to, as operations on BUCKET/KEY, so that a rule on a key cannot be sidestepped."""
-    own = [(_ON_ITS_OWN_KEY[operation], f"{bucket}/{key}")] if operation in _ON_ITS_OWN_KEY else []
-    return _on_other_keys(operation, request, bucket, body) + own
+def implied(
+    operations: Sequence[str], request: Request, host: str, bound: Sequence[Origin], body: bytes
+) -> list[tuple[str, str]]:
+    """What else it amounts to, as operations on BUCKET/KEY, so that a rule on a key cannot be sidestepped.
+
+    `operations` are the one that it names, then any that a server may take it for.
+    """
+    # S3 reads a plus as a space, and MinIO reads several slashes as one.
+    targets = dict.fromkeys((request.target, request.target.replace(b"+", b"%20")))
+    places = [locate(host, target, bound) for target in targets]
+    named, own = operations[0], [resource(*place) for place in places]
+    found = _on_other_keys(named, request, places[0][0], body)
+    found += [(one, path) for one in (*operations, _ON_ITS_OWN_KEY.get(named)) if one for path in own]
+    found += [(one, re.sub("//+", "/", path)) for one, path in found if "//" in path]
+    return [pair for pair in dict.fromkeys(found) if pair != (named, own[0])]
+
+
+def resource(bucket: str, key: str) -> str:
+    return f"{bucket}/{key}" if key else bucket
 
 
 def _on_other_keys(operation: str, request: Request, bucket: str, body: bytes) -> list[tuple[str, str]]:
     if operation in _COPIES:
-        return [(_READ, source) for source in _sources(request, "x-amz-copy-source")]
+        sources = _given(request, "x-amz-copy-source")
+        if any(map(_READ_AS_A_URL.match, sources)):
+            raise Ambiguous("s3", "its copy source is not BUCKET/KEY, percent-encoded")
+        return [(_READ, path) for path in _decoded(sources)]
     if operation == _RENAME:
-        sources = _sources(request, "x-amz-rename-source")
-        paths = (f"{bucket}/{source.removeprefix(f'{bucket}/')}" for source in sources)
-        return [(effect, path) for path in paths for effect in (_READ, _DELETE)]
+        sources = _decoded(_given(request, "x-amz-rename-source"))
+        keys = (key for source in sources for key in (source.removeprefix(f"{bucket}/"), source))
+        return [(effect, f"{bucket}/{key}") for key in keys for effect in (_READ, _DELETE)]
     if operation == DELETE_MANY:
         return [(_DELETE, f"{bucket}/{key}") for key in _listed_keys(body)]
     return []
 
 
-def _sources(request: Request, header: str) -> list[str]:
+def _given(request: Request, header: str) -> list[str]:
     given = [
         value.decode(errors="replace") for name, value in request.headers if name.lower() == header.encode()
     ]
     given += [value for name, value in query_pairs(request.target) if name.lower() == header]
-    return [unquote(source.strip().partition("?")[0]).lstrip("/") for source in given]
+    return [source.strip() for source in given]
+
+
+def _decoded(sources: list[str]) -> list[str]:
+    paths = (source.partition("?")[0] for source in sources)
+    return [decode(path).lstrip("/") for path in paths for decode in (unquote, unquote_plus)]
 
 
 def _listed_keys(body: bytes) -> list[str]:

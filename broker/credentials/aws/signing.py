@@ -91,7 +91,8 @@ def sign(
     request.remove_header(EXPRESS_TOKEN)
     if key.session_token:
         request.set_header(token_header, key.session_token)
-    ours = (b"x-amz-date", b"x-amz-content-sha256", b"x-amz-region-set", token_header)
+    # With the target among them, a signature is good for no other operation.
+    ours = (b"x-amz-date", b"x-amz-content-sha256", b"x-amz-region-set", b"x-amz-target", token_header)
     names = sorted(request.fields.keys() & {*headers, *ours})
     scope = Scope(timestamp[:8], scope.region, scope.service)
     canonical = sigv4.canonical_request(request.method, target, request.headers, names, payload_hash)

@@ -27,6 +27,7 @@ SPELLINGS = {
     "raw": MARKER,
     "hex": VALUE.hex(),
     "upper hex": VALUE.hex().upper(),
+    "spaced hex": VALUE.hex(" "),
     "url": quote(MARKER, safe=""),
     "url path": quote(MARKER),
     "form": quote_plus(MARKER),
@@ -116,3 +117,7 @@ def test_pieces_give_the_same_result_as_replacing_in_the_whole(value, pieces):
 @given(st.binary(min_size=6, max_size=80))
 def test_all_values_have_as_many_forms(value):
     assert len(forms(value)) == len(forms(VALUE))
+
+
+def test_an_empty_mask_passes_everything():
+    assert scrub(b"A" * 80 + b"\n", VALUE, mask=Mask({})) == (b"A" * 80 + b"\n" + VALUE, 0)

@@ -131,3 +131,16 @@ def test_a_broken_file_is_named_and_not_quoted(folder):
     with pytest.raises(BrokerError, match="shared_credentials cannot be parsed") as raised:
         ConfigFiles()
     assert "base-secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("written", ['"base-secret"', "base-secret  # laptop", "base-secret ; laptop"])
+def test_quotes_or_a_comment_are_not_stored_as_part_of_a_key(folder, written):
+    (folder / "shared_credentials").write_text(CREDENTIALS.replace("base-secret", written))
+    with pytest.raises(BrokerError, match="quotes around its key, or a comment"):
+        ConfigFiles().resolve("base")
+
+
+@pytest.mark.parametrize("lines", ["", "s3 =\n  ", "services = local\n[services local]\ns3 =\n  "])
+def test_another_stores_endpoint_is_found_wherever_it_is_written(folder, lines):
+    (folder / "config").write_text(f"[profile base]\n{lines}endpoint_url = https://localhost:9000\n")
+    assert [ConfigFiles().endpoint(name) for name in ("base", "other")] == ["https://localhost:9000", None]

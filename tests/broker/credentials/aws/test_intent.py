@@ -80,6 +80,8 @@ def test_read_only_excludes_writes_credentials_and_stored_secrets_whatever_the_r
     denial(leased_client(lease, "secretsmanager").get_secret_value, SecretId="db")
     denial(leased_client(lease, "ecr").get_authorization_token)
     denial(leased_client(lease, "sts").get_session_token)
+    sso = leased_client(lease, "sso", signature_version=UNSIGNED)
+    assert "read-only" in denial(sso.get_role_credentials, roleName="r", accountId="1", accessToken="t")
     assert len(moto.seen) == 2
 
 

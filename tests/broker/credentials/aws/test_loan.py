@@ -13,7 +13,10 @@ from botocore.config import Config
 from botocore.credentials import Credentials
 from botocore.exceptions import ClientError
 
-from tests.support.minio import BUCKET, ROOT_KEY, running_minio
+from broker.binding import Binding
+from broker.credentials.aws.loan import AwsLoan
+from broker.hosts import Origin
+from tests.support.minio import BUCKET, ROOT_KEY
 from tests.support.servers import Server, authority_pem, response
 
 REGION = "us-east-1"
@@ -85,13 +88,12 @@ def denial(call, **arguments):
     return error["Message"]
 
 
-def test_the_main_job_against_awss_own_names(own_fb, tmp_path):
-    with running_minio(tmp_path / "minio", *NAMES) as minio:
-        minio.client().put_object(Bucket=BUCKET, Key="JULY 27.zip")
-        own_fb.admin("config", "set", "connect-to", f"::127.0.0.1:{minio.port}")
-        own_fb.admin("secret", "set", "aws", "--kind", "aws", stdin=json.dumps(ROOT_KEY))
-        assert BUCKET in own_fb.run("secret", "run", "aws", "s3", "ls").stdout
-        assert "JULY 27.zip" in own_fb.run("secret", "run", "aws", "s3", "ls", BUCKET).stdout
+def test_the_main_job_against_awss_own_names(own_fb, shared_minio):
+    shared_minio.client().put_object(Bucket=BUCKET, Key="JULY 27.zip")
+    own_fb.configure("connect-to", f"::127.0.0.1:{shared_minio.port}")
+    own_fb.admin("secret", "set", "aws", "--kind", "aws", stdin=json.dumps(ROOT_KEY))
+    assert BUCKET in own_fb.run("secret", "run", "aws", "s3", "ls").stdout
+    assert "JULY 27.zip" in own_fb.run("secret", "run", "aws", "s3", "ls", BUCKET).stdout
     assert f"{BUCKET}.s3.amazonaws.com" in json.dumps(own_fb.audit())
 
 
@@ -225,6 +227,33 @@ def test_an_error_that_quotes_the_request_is_scrubbed(server, lease):
     text = send(lease, signed(lease, "GET", S3_URL, "s3")).text
     assert lease["AWS_ACCESS_KEY_ID"] in text
     assert not [part for part in SESSION_KEY.values() if part in text]
+
+
+def test_so_is_s3s_list_of_the_bytes_that_it_signed(server, lease):
+    server.handler = lambda seen: response(seen.raw.hex(" ").encode(), status="403 Forbidden")
+    text = send(lease, signed(lease, "GET", S3_URL, "s3")).text
+    assert lease["AWS_ACCESS_KEY_ID"].encode().hex(" ") in text
+    assert not [part for part in SESSION_KEY.values() if part.encode().hex(" ") in text]
+
+
+def test_a_signature_covers_the_operation_though_the_clients_did_not(server, lease):
+    request = signed(lease, "POST", f"https://sqs.{REGION}.amazonaws.com/", "sqs", b"{}")
+    request.headers["X-Amz-Target"] = "AmazonSQS.ListQueues"
+    assert send(lease, request).is_success
+    assert ";x-amz-target" in server.seen[0].headers["authorization"]
+    assert_signed_with_the_real_key(server.seen[0], "sqs")
+
+
+def test_another_services_signature_does_not_hide_a_call_that_needs_none(server, lease):
+    url = "https://sts.amazonaws.com/?Action=AssumeRoleWithWebIdentity"
+    assert "cannot be signed for glacier" in send(lease, signed(lease, "GET", url, "glacier")).text
+    assert server.seen == []
+
+
+def test_where_a_key_goes_is_known_without_its_value():
+    sts, store = Origin("https", "sts.amazonaws.com", 443), Origin("https", "localhost", 9000)
+    for binding, reached in ((Binding(), [sts]), (Binding(hosts=(store.authority,)), [store])):
+        assert [one for one in (sts, store) if AwsLoan.reaches(binding, one)] == reached
 
 
 def test_nobody_gets_a_signature_for_a_time_of_their_choosing(server, lease, monkeypatch):

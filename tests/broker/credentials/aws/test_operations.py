@@ -11,7 +11,7 @@ from botocore.utils import percent_encode_sequence
 
 from broker.credentials.aws import s3
 from broker.credentials.aws.hazards import Hazard
-from broker.credentials.aws.models import loader, models_signed_as, signing_name
+from broker.credentials.aws.models import installed, load, loader, model_names, models_signed_as, signing_name
 from broker.credentials.aws.operations import Ambiguous, Service
 from broker.hosts import parse_bound_host
 from broker.proxy.messages import Request
@@ -32,11 +32,22 @@ def request_of(method, target, headers=()):
     return request
 
 
-def decode(name, method, target, headers=(), body=b"", host="s3.amazonaws.com"):
-    request = request_of(method, target, headers)
+def decode(name, method, target, headers=(), body=b"", host="s3.amazonaws.com", by=None):
+    request, by = request_of(method, target, headers), by or service(name)
     if name == "s3":
-        return service(name).decode_s3(request, *s3.locate(host, request.target, ()))
-    return service(name).decode(request, host, body)
+        return by.decode_s3(request, *s3.locate(host, request.target, ()))
+    return by.decode(request, host, body)
+
+
+def every_model():
+    """With its signing name and its Service. Each is read once, and not kept."""
+    listed = {one for names in model_names().values() for one in names}
+    for name in sorted(model_names().keys() | (installed().keys() - listed)):
+        models = models_signed_as(name)
+        decoder = Service(name, models)
+        for model in models:
+            assert name in (signing_name(model), "s3control")
+            yield name, model, decoder
 
 
 def sample(shape, depth=0):
@@ -77,15 +88,15 @@ def requests_for(model):
 
 def test_every_operation_of_every_service():
     right, refused, renamed = 0, [], set()
-    for model_name in loader().list_available_services("service-2"):
-        model = loader().load_service_model(model_name, "service-2")
-        name = model_name if model_name == "s3control" else signing_name(model)
+    left = len(loader().list_available_services("service-2"))
+    for name, model, decoder in every_model():
+        left -= 1
         host = f"{model['metadata']['endpointPrefix']}.us-east-1.amazonaws.com"
         for operation, parts in requests_for(model):
             try:
-                decoded = decode(name, *parts, host=host)
+                decoded = decode(name, *parts, host=host, by=decoder)
             except Ambiguous:
-                refused.append(f"{model_name}:{operation}")
+                refused.append(f"{name}:{operation}")
                 continue
             if (
                 decoded.name.partition(":")[2].lower() == operation.lower()
@@ -93,8 +104,9 @@ def test_every_operation_of_every_service():
             ):
                 right += 1
             else:
-                renamed.add((f"{model_name}:{operation}", decoded.name))
+                renamed.add((f"{name}:{operation}", decoded.name))
     print(right, "right; refused:", refused)
+    assert left == 0
     assert right / (right + len(refused) + len(renamed)) > 0.998
     # Each is another name for the same request, or is left to a person.
     assert renamed == {
@@ -130,6 +142,9 @@ JSON = {"Content-Type": "application/x-amz-json-1.0"}
         ("sqs", "POST", "/", JSON | {"X-Amz-Target": "AmazonSQS.DeleteQueue,AmazonSQS.ListQueues"}, b"{}"),
         ("lambda", "GET", "/2015-03-31/functions/f", {"X-HTTP-Method-Override": "DELETE"}),
         ("lambda", "GET", "/2015-03-31/functions/%2E%2E/policy"),
+        ("sts", "DELETE", "/?Action=GetCallerIdentity"),
+        ("sts", "POST", "/bucket?delete&Action=GetCallerIdentity"),
+        ("sqs", "PUT", "/123/key", JSON | {"X-Amz-Target": "AmazonSQS.ListQueues"}, b"{}"),
         ("s3", "PUT", "/b/k?acl&tagging"),
         ("s3", "PUT", "/b/k?tagging", {"x-amz-copy-source": "a/b"}),
         ("s3", "GET", "/b/k?session"),
@@ -188,6 +203,10 @@ def test_the_bucket_is_in_the_host_or_the_path(host, found):
             "rds:DescribeDBInstances ec2:DescribeInstances sts:GetCallerIdentity dynamodb:Query",
         ),
         (Hazard.WRITE, "sqs:ReceiveMessage lambda:Invoke ec2:RunInstances dynamodb:ExecuteStatement"),
+        (Hazard.WRITE, "ivs:StartViewerSessionRevocation states:GetActivityTask timestream:Query"),
+        (Hazard.STORED_SECRET, "ec2:DescribeVpnConnections glue:GetConnection ivs:GetStreamKey"),
+        (Hazard.CREDENTIAL, "ssm:CreateActivation iam:CreateVirtualMFADevice datazone:GetIamPortalLoginUrl"),
+        (Hazard.CREDENTIAL, "codebuild:StartSandboxConnection sagemaker:StartSession"),
         (Hazard.CAPTURED_KEY, "sts:AssumeRole sts:AssumeRoot sts:GetFederationToken s3:CreateSession"),
         (Hazard.STORED_SECRET, "secretsmanager:BatchGetSecretValue ssm:GetParametersByPath kms:Decrypt"),
         (
@@ -206,6 +225,12 @@ def test_hazards(hazard, names):
         assert service(signed_as)._only({operation}).hazard is hazard, name
 
 
+def test_a_plus_in_a_key_or_a_copy_source_is_also_read_as_a_space():
+    request = request_of("PUT", "/b/c%2B+d", {"x-amz-copy-source": "b/e+f"})
+    implied = s3.implied(["s3:CopyObject"], request, "s3.amazonaws.com", (), b"")
+    assert {("s3:PutObject", "b/c+ d"), ("s3:GetObject", "b/e f"), ("s3:GetObject", "b/e+f")} < set(implied)
+
+
 def test_models_in_the_users_home_are_not_read():
     assert not any(path.startswith(os.path.expanduser("~/.aws")) for path in loader().search_paths)
 
@@ -222,7 +247,7 @@ def test_no_operation_whose_answer_holds_an_aws_key_passes_for_a_read_or_a_write
     names = "sts iam s3 ssm eks-auth lakeformation codepipeline datazone deadline gamelift lightsail"
     found = 0
     for name in names.split():
-        model = ServiceModel(loader().load_service_model(name, "service-2"))
+        model = ServiceModel(load(name))
         for operation in model.operation_names:
             if holds_key(model.operation_model(operation).output_shape, 4):
                 hazard = service(model.signing_name)._only({operation}).hazard

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from tests.support.minio import BUCKET, ROOT_KEY, running_minio
+from tests.support.minio import BUCKET, ROOT_KEY
 from tests.support.permissions import add_rule, answer, next_question, start_afresh
 
 KEY = "a b+é%2F?.txt"
@@ -12,10 +12,9 @@ PRESIGN = ("secret", "presign", "aws", f"s3://{BUCKET}/{KEY}")
 
 
 @pytest.fixture(scope="module")
-def module_minio(tmp_path_factory):
-    with running_minio(tmp_path_factory.mktemp("minio")) as minio:
-        minio.client().put_object(Bucket=BUCKET, Key=KEY, Body=b"hello")
-        yield minio
+def module_minio(shared_minio):
+    shared_minio.client().put_object(Bucket=BUCKET, Key=KEY, Body=b"hello")
+    return shared_minio
 
 
 @pytest.fixture

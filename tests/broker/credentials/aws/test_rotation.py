@@ -103,6 +103,18 @@ def test_a_key_whose_secret_was_lost_in_a_kill_goes_only_when_a_person_names_it(
     user.assert_rotated()
 
 
+def test_a_new_key_that_never_works_can_be_discarded(fb, moto, user):
+    first = user.first["AccessKeyId"]
+    moto.interfere = lambda seen: None if signer_of(seen) == first else error("AccessDenied")
+    refusal = rotate(fb, status=125).stderr
+    [useless] = user.keys().keys() - {first}
+    assert f"--discard {useless}" in refusal
+    moto.interfere = user.check_key
+    rotate(fb, "--discard", useless)
+    user.assert_rotated()
+    assert len(moto.calls("CreateAccessKey")) == 2
+
+
 def test_a_key_that_fb_does_not_know_is_never_deleted(fb, user):
     other = user.new_key()["AccessKeyId"]
     assert "second key" in rotate(fb, "--discard", other, status=125).stderr
@@ -133,6 +145,7 @@ def test_among_profiles_the_one_key_is_replaced_wherever_it_is(fb, moto, user):
     fb.api("/aws/import", {"name": "aws", "profiles": given})
     assert "--profile" in rotate(fb, status=125).stderr
     rotate(fb, "--profile", "default")
+    fb.api("/aws/import", {"name": "aws", "profiles": given})  # ~/.aws still holds the old key.
     moto.interfere = lambda seen: None
     fb.run("secret", "run", "aws", "--profile", "role", "sts", "get-caller-identity")
     assert [signer_of(moto.calls("AssumeRole")[0])] == list(user.keys()) != [user.first["AccessKeyId"]]

@@ -22,7 +22,7 @@ from broker.credentials.aws import sigv4
 from broker.credentials.aws.chunks import Chain, signed_again
 from broker.errors import Refusal
 from tests.support.git_host import git_host
-from tests.support.minio import BUCKET, ROOT_KEY, running_minio
+from tests.support.minio import BUCKET, ROOT_KEY
 from tests.support.moto import NAMES, REGION, leased_client, signer_of
 from tests.support.programs import need
 from tests.support.servers import Server, chunk, response
@@ -46,9 +46,8 @@ def lease(fb, module_server):
 
 
 @pytest.fixture(scope="module")
-def minio(tmp_path_factory):
-    with running_minio(tmp_path_factory.mktemp("minio")) as minio:
-        yield minio
+def minio(shared_minio):
+    return shared_minio
 
 
 @pytest.fixture(scope="module")
