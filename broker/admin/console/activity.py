@@ -15,7 +15,7 @@ from broker.admin.proof import TheBroker
 from broker.errors import BrokerError
 from vault import audit_index
 from vault.audit_query import Page
-from vault.database import Database
+from vault.sql import SqlDatabase
 
 router = APIRouter(prefix="/activity")
 
@@ -32,7 +32,7 @@ class Indexer:
         self._ended = -math.inf
         self.problem = ""
 
-    async def catch_up(self, log: Database) -> int:
+    async def catch_up(self, log: SqlDatabase) -> int:
         """Returns at once, with the number of records that charts still leave out."""
         waiting = await asyncio.to_thread(audit_index.backlog, log)
         is_rested = (self._run is None or self._run.done()) and time.monotonic() > self._ended + _REST_SECONDS
@@ -57,13 +57,13 @@ class Indexer:
                     worker.kill()
 
 
-async def _log(broker: TheBroker) -> Database:
+async def _log(broker: TheBroker) -> SqlDatabase:
     audit = broker.services().audit
-    audit.flush()
+    await audit.flushed()
     return audit.store.database
 
 
-Log = Annotated[Database, Depends(_log)]
+Log = Annotated[SqlDatabase, Depends(_log)]
 
 
 @router.get("")

@@ -64,6 +64,6 @@ async def _work_out(broker: Broker, kept: _Kept) -> None:
 
 async def _basis(broker: Broker) -> object:
     services = broker.services()
-    services.audit.flush()
+    await services.audit.flushed()
     prompts = await asyncio.to_thread(audit_index.search, services.audit.store.database, _RECENT)
     return services.gate.rulebook.version, prompts

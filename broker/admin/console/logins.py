@@ -1,7 +1,9 @@
 """Who may use the console. A one-time code buys a token, which lapses when its person is idle. No I/O."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from broker.admin.proof import Prover
 
 CODE_SECONDS = 300
 _RELOAD_SECONDS = 10
@@ -13,6 +15,7 @@ _MAX_WRONG_CODES = 20
 class _Pass:
     until: float
     idle_seconds: float
+    prover: Prover
 
 
 class Logins:
@@ -21,9 +24,9 @@ class Logins:
         self._tokens: dict[str, _Pass] = {}
         self._wrong_codes = 0
 
-    def new_code(self, idle_seconds: float, now: float) -> str:
+    def new_code(self, prover: Prover, idle_seconds: float, now: float) -> str:
         code = "".join(secrets.choice(_ALPHABET) for _ in range(8))
-        self._codes[code], self._wrong_codes = _Pass(now + CODE_SECONDS, idle_seconds), 0
+        self._codes[code], self._wrong_codes = _Pass(now + CODE_SECONDS, idle_seconds, prover), 0
         return f"{code[:4]}-{code[4:]}"
 
     def redeem(self, code: str, now: float) -> str | None:
@@ -35,12 +38,16 @@ class Logins:
                 self._codes.clear()
             return None
         token, self._wrong_codes = secrets.token_urlsafe(32), 0
-        self._tokens[token] = _Pass(now + found.idle_seconds, found.idle_seconds)
+        self._tokens[token] = replace(found, until=now + found.idle_seconds)
         return token
 
     def admits(self, token: str, now: float) -> bool:
         """This extends nothing: a page that polls by itself must still go idle."""
         return token in self._tokens and self._tokens[token].until > now
+
+    def prover_of(self, token: str) -> Prover | None:
+        """Several admins can share the port, so each login keeps its own."""
+        return self._tokens[token].prover if token in self._tokens else None
 
     def touch(self, token: str, now: float) -> None:
         if self.admits(token, now):
@@ -52,7 +59,7 @@ class Logins:
     def hand_over(self, token: str, code: str, now: float) -> None:
         """A page that unloads gives up its token, and names a code with which it can be back in a moment."""
         if ended := self._tokens.pop(token, None):
-            self._codes[_plain(code)] = _Pass(now + _RELOAD_SECONDS, ended.idle_seconds)
+            self._codes[_plain(code)] = replace(ended, until=now + _RELOAD_SECONDS)
 
     def sweep(self, now: float) -> bool:
         """Forget what has lapsed. Returns whether anything is left."""

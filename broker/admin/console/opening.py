@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from broker.admin.console.logins import CODE_SECONDS
 from broker.admin.console.server import Console
-from broker.admin.proof import TheBroker
+from broker.admin.proof import TheBroker, TheProver
 
 reading = APIRouter(prefix="/console")
 proven = APIRouter(prefix="/console")
@@ -21,7 +21,9 @@ class Wanted(BaseModel):
 
 
 @proven.post("")
-async def open_console(request: Request, broker: TheBroker, wanted: Wanted) -> dict[str, Any]:
+async def open_console(
+    request: Request, broker: TheBroker, prover: TheProver, wanted: Wanted
+) -> dict[str, Any]:
     async with broker.changing, broker.services().audit.change("console open"):
         console: Console | None = request.app.state.console
         if not (console and console.is_open and wanted.port in (0, console.port)):
@@ -32,7 +34,7 @@ async def open_console(request: Request, broker: TheBroker, wanted: Wanted) -> d
             request.app.state.console = console = new
             console.open()
         console.app.state.cwd = wanted.cwd
-        code = console.logins.new_code(wanted.idle_seconds, time.monotonic())
+        code = console.logins.new_code(prover, wanted.idle_seconds, time.monotonic())
     return {"address": f"http://{console.authority}/", "code": code, "code_seconds": CODE_SECONDS}
 
 

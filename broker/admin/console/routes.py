@@ -32,7 +32,8 @@ class Trial(BaseModel):
 @router.get("/about")
 async def about(request: Request, broker: TheBroker) -> dict[str, Any]:
     places = {"home": broker.services().user_home, "cwd": request.app.state.cwd}
-    return {**places, "kinds": list(KINDS), "capabilities": CAPABILITIES, "columns": COLUMNS}
+    kinds = {name: sorted(loan.settings) for name, loan in KINDS.items()}
+    return {**places, "kinds": kinds, "capabilities": CAPABILITIES, "columns": COLUMNS}
 
 
 @router.post("/lock")

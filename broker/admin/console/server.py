@@ -8,7 +8,7 @@ import socket
 import time
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import APIRouter, Depends, FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from broker.admin import approvals, audit, keys, policy, report, threads
@@ -83,12 +83,14 @@ def _create_app(broker: Broker, logins: Logins) -> FastAPI:
     """The guard stands in for the admin's proof. Of the keys, only what cannot take the vault elsewhere."""
     app = new_app(broker)
     app.state.logins, app.state.indexer = logins, activity.Indexer(Path(broker.home.audit))
+    api = APIRouter(dependencies=[Depends(entering.act_as_admin)])
     for area in (approvals, threads, secret_routes, policy, audit):
-        app.include_router(area.reading, prefix=_API)
-        app.include_router(area.proven, prefix=_API)
-    own = (entering.router, routes.router, activity.router, kept_report.router)
-    for router in (keys.reading, report.reading, *own):
-        app.include_router(router, prefix=_API)
-    app.add_api_route(f"{_API}/keys/rotate", keys.rotate, methods=["POST"])
+        api.include_router(area.reading)
+        api.include_router(area.proven)
+    for router in (keys.reading, report.reading, routes.router, activity.router, kept_report.router):
+        api.include_router(router)
+    api.add_api_route("/keys/rotate", keys.rotate, methods=["POST"])
+    app.include_router(api, prefix=_API)
+    app.include_router(entering.router, prefix=_API)
     app.mount("/", StaticFiles(directory=_STATIC, html=True))
     return app

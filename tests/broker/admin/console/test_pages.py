@@ -301,6 +301,27 @@ def test_a_value_goes_in_reaches_its_host_and_never_comes_back(page, fb, server)
     said(page, "under key number 2")
 
 
+def test_a_kind_brings_its_own_fields_and_limits_can_be_lifted(page, fb):
+    visit(page, "secrets")
+    click(page, "Add secret")
+    page.get_by_label("Kind").select_option("oauth")
+    typed = {"Name": "MINTED", "Value": MARKER, "Hosts": "api.example.test", "Client ID": "site"}
+    typed |= {"Token URL": "https://auth.example.test/token", "Scopes": "read write"}
+    for label, text in (typed | {"Rate limit": "5/hour", "Expires": "2999-01-02T03:04"}).items():
+        page.get_by_role("dialog").get_by_label(label).first.fill(text)
+    click(page, "Store")
+    expect(page.get_by_role("row", name="MINTED")).to_contain_text("days left")
+    click(page, "MINTED")
+    expect(page.get_by_role("dialog")).to_contain_text("Rate limit5/hour")
+    expect(page.get_by_role("dialog")).to_contain_text("Expires2999-01-02 03:04:00")
+    click(page, "Change binding…")
+    page.get_by_label("Expires").fill("")
+    click(page, "Save")
+    said(page, "new binding")
+    secret = fb.api("/secrets/bind", {"name": "MINTED", "binding": {}})
+    assert (secret["expires"], secret["rate"], secret["scopes"]) == (None, "5/hour", ["read", "write"])
+
+
 def test_fulfilling_a_request_keeps_a_providers_hosts(page, fb):
     fb.run(
         "secret", "request", "OPENAI_API_KEY", "--why", "tests", "--host", "own.test", "--no-wait", status=126
@@ -366,7 +387,7 @@ def test_switches_rules_versions_and_the_box_to_try_a_command(page, fb):
 
 def test_the_log_is_searched_paged_charted_and_live(page, fb):
     visit(page, "activity")
-    expect(page.get_by_text("Chain is whole")).to_be_visible()
+    expect(page.locator(".chain")).to_contain_text("Chain is whole")
     page.get_by_label("30 days").check()
     expect(page.get_by_text("Still counting")).to_have_count(0)
     page.get_by_role("link", name="sentry.example.com").click()

@@ -132,6 +132,22 @@ def test_bad_input_gets_one_line(console):
     assert "32 MiB" in problem(console.post("/api/policy/text", content=bytes(guard.MAX_BODY_BYTES + 1)))
 
 
+def test_each_login_keeps_the_name_of_its_admin(fb, console):
+    key = fb.work / "ops.key"
+    fb.admin("key", "slots", "add", "key-file", key, "--name", "ops")
+    address, code = fb.run("--key-file", key, "console", "--no-browser").stdout.strip().split("#code=")
+    assert address == str(console.base_url)
+    token = console.post("/api/login", headers={"Authorization": f"Bearer {code}"}).json()["token"]
+    for on, headers in ((True, {}), (False, {"Authorization": f"Bearer {token}"})):
+        console.post("/api/policy/switch", json={"name": "notebooks", "on": on}, headers=headers)
+    logins, changes = (
+        [one["admin"] for one in fb.audit() if one.get("action") == action][-2:]
+        for action in ("console login", "policy change")
+    )
+    assert logins == changes
+    assert [name == "ops" for name in changes] == [False, True]
+
+
 def test_polling_does_not_keep_an_idle_login(fb, console):
     with logged_in(fb, idle_seconds=0.5) as idle:
         eventually(lambda: idle.get("/api/approvals").status_code == 401)

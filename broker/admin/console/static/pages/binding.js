@@ -2,14 +2,14 @@
 
 import { post } from "../api.js";
 import { h } from "../dom.js";
-import { listed, moment, otherFields, place, remaining } from "../format.js";
-import { badge, chips, facts, field, formDialog, input, select, toast } from "../widgets.js";
+import { listed, moment, otherFields, place, plain, remaining } from "../format.js";
+import { badge, chips, facts, field, formDialog, toast } from "../widgets.js";
+import { SETTINGS, settingFields, words } from "./settings.js";
 
 const SHOWN = `name kind version created problem hosts header query also_in used_by access pins inject_as
   variable project source consents expires`.split(/\s+/);
 const SOON_SECONDS = 7 * 86_400;
 
-export const words = (control) => control.value.split(/[\s,]+/).filter(Boolean);
 const unique = (items) => [...new Set(items)];
 
 /** One to a line: in a single line, the last host or the end of a name could be out of sight. */
@@ -55,27 +55,23 @@ export function bindingFacts(secret, ...more) {
     ["Used by", listed(secret.used_by).join(", ")],
     ["Approved for", approved.length > 0 && approved.map((line) => h("p", line))],
     ["Expires", secret.expires && [moment(secret.expires), " ", expiry(secret)]],
-    ...otherFields(secret, SHOWN),
+    ...Object.entries(SETTINGS)
+      .filter(([name]) => !SHOWN.includes(name))
+      .map(([name, [label]]) => [label, secret[name] === true ? "Yes" : plain(secret[name] || "")]),
+    ...otherFields(secret, [...SHOWN, ...Object.keys(SETTINGS)]),
     ...more,
   ]);
 }
 
 export function changeBinding(secret, changed) {
-  const text = (name, placeholder) => input({ value: listed(secret[name]).join(", "), placeholder });
-  const [hosts, usedBy] = [hostLines(listed(secret.hosts)), text("used_by", "gh, git")];
-  const [header, query] = [text("header", "Authorization"), text("query")];
-  const access = select(["full", "ask-writes", "read-only"]);
-  access.value = secret.access ?? "full";
+  const hosts = hostLines(listed(secret.hosts));
+  const settings = settingFields(secret.kind, secret);
   const [unpin, forget] = [h("input", { type: "checkbox" }), h("input", { type: "checkbox" })];
-  const isEdited = (control) => control.value !== control.defaultValue;
 
   async function action() {
-    // Only what was edited, as with `fb secret bind`: naming a place again would drop a provider's others.
     const binding = {
-      ...(isEdited(hosts) && { hosts: words(hosts) }),
-      ...(isEdited(usedBy) && { used_by: words(usedBy) }),
-      ...([header, query].some(isEdited) && { header: header.value.trim(), query: query.value.trim() }),
-      ...(access.value !== (secret.access ?? "full") && { access: access.value }),
+      ...(hosts.value !== hosts.defaultValue && { hosts: words(hosts) }),
+      ...settings.edited(),
       ...(unpin.checked && { pins: [] }),
       ...(forget.checked && { consents: [] }),
     };
@@ -88,9 +84,7 @@ export function changeBinding(secret, changed) {
     `Bind ${secret.name}`,
     { submit: "Save", action },
     field("Hosts it may go to", hosts, "Each can receive the value. Running commands follow at once."),
-    secret.kind === "token" && h("div.pair", field("Header", header), field("Or query", query)),
-    secret.kind === "aws" && field("Access", access),
-    field("Used by", usedBy, "Programs that get it without being told its name."),
+    settings.node,
     listed(secret.pins).length > 0 && h("label.check", unpin, "Unpin its commands"),
     listed(secret.consents).length > 0 && h("label.check", forget, "Take back each yes to an env file"),
   );

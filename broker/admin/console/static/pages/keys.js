@@ -26,7 +26,11 @@ export function keysPanel() {
 }
 
 const slotLine = (slot) =>
-  h("p", slot.kind, slot.location.path && [" ", h("code.muted", place(slot.location.path))]);
+  h(
+    "p",
+    slot.name ? `${slot.name}'s ${slot.kind}` : slot.kind,
+    slot.location.path && [" ", h("code.muted", place(slot.location.path))],
+  );
 
 function rotate(changed) {
   const bar = h("progress", { "aria-label": "Encrypting", hidden: true });

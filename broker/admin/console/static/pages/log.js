@@ -8,7 +8,7 @@ import { badge, button, dialog, facts, input, prose, segments, table } from "../
 const PAGE = 50;
 const MIN_SEARCH = 3;
 const MAX_SUMMARY = 300;
-const PHRASES = { request: "ask for a secret", thread: "thread start", lease: "lend", tunnel: "connect to" };
+const PHRASES = { thread: "thread start", lease: "lend", tunnel: "connect to" };
 const KINDS = {
   all: ["All", []],
   traffic: ["Traffic", ["request", "tunnel", "aws call"]],
@@ -99,7 +99,7 @@ function outcome(record) {
 }
 
 function who(record) {
-  const actor = record.program ?? record.admin ?? (record.event === "request" ? "agent" : record.event);
+  const actor = record.program ?? record.admin ?? (/^secret.request$/.test(record.event) ? "agent" : record.event);
   const where = [record.thread, machine(record)].filter(Boolean).map((one) => ` · ${plain(one)}`);
   return [plain(actor), h("span.muted", where)];
 }

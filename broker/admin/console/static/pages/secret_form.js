@@ -3,7 +3,16 @@
 import { about, post } from "../api.js";
 import { fill, h } from "../dom.js";
 import { field, formDialog, input, prose, select, toast } from "../widgets.js";
-import { hostLines, words } from "./binding.js";
+import { hostLines } from "./binding.js";
+import { settingFields, words } from "./settings.js";
+
+const VALUES = {
+  aws: "The JSON that `aws configure export-credentials` prints.",
+  oauth: "The client secret, or JSON with `client_secret` or `refresh_token`.",
+  "github-app": "The app's private key: its whole .pem file.",
+  "ssh-key": "The whole private key file.",
+  postgres: "A `postgresql://` URL with its password. It names the host.",
+};
 
 function base64(text) {
   return btoa(Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join(""));
@@ -16,33 +25,31 @@ function valueField(kind) {
   return [control, field("Value", control, valueHint(kind))];
 }
 
-function valueHint(kind) {
-  const what = { token: "", aws: "The JSON that `aws configure export-credentials` prints. " }[kind];
-  return prose(`${what ?? `What \`fb secret set --kind ${kind}\` reads. `}It cannot be shown again.`);
-}
+const valueHint = (kind) => prose(`${VALUES[kind] ?? ""} It cannot be shown again.`);
 
 export function secretFields({ name: fixedName, hosts: suggested = [], taken = [] }) {
   const name = input({ required: true, value: fixedName, placeholder: "GITHUB_TOKEN" });
-  const kind = select(about.kinds, { onchange: showKind });
+  const kind = select(Object.keys(about.kinds), { onchange: showKind });
   const hosts = hostLines(suggested);
-  const header = input({ placeholder: "Authorization" });
-  const headerRow = field("Header", header);
+  let settings = settingFields(kind.value);
   const [value, valueRow] = valueField(kind.value);
   const fields = [
     !fixedName && h("div.pair", field("Name", name), field("Kind", kind)),
     valueRow,
-    h("div.pair", field("Hosts it may go to", hosts, "A well-known name brings its own."), headerRow),
+    field("Hosts it may go to", hosts, "A well-known name brings its own."),
+    settings.node,
   ];
   function showKind() {
     fill(valueRow.lastChild, valueHint(kind.value));
-    headerRow.hidden = kind.value !== "token";
-    header.value = "";
+    const old = settings.node;
+    settings = settingFields(kind.value);
+    old.replaceWith(settings.node);
   }
   async function store() {
     const wanted = name.value.trim();
     if (taken.includes(wanted))
       throw new Error(`there is a secret ${wanted} already; open it to replace its value`);
-    const binding = { hosts: words(hosts).length ? words(hosts) : null, header: header.value.trim() || null };
+    const binding = { hosts: words(hosts).length ? words(hosts) : null, ...settings.edited() };
     return post("/secrets/set", { name: wanted, kind: kind.value, binding, value: base64(value.value) });
   }
   return { fields, store };
