@@ -12,9 +12,10 @@ from broker.errors import BrokerError, Refusal
 from broker.home import socket_address
 from broker.hosts import Origin, parse_authority
 from broker.permissions.gate import Unanswered
+from broker.proxy.delivery import read_whole
 from broker.proxy.framing import Malformed
 from broker.proxy.upstream import Destination, Unreachable, Upstream, dial, reason_for
-from broker.team.protocol import SERVER_NAME
+from broker.team.protocol import PASSES, SERVER_NAME
 
 _CONNECT_SECONDS = 10
 _MAX_ANSWER_BYTES = 64 << 20
@@ -68,6 +69,22 @@ class Membership:
         if response.status == 200:
             return response.take()
         raise _failure(response.status, response.take())
+
+    async def hand_over(self, loan_pass: bytes) -> Channel:
+        """A connection that the loan serves at the team broker."""
+        upstream = await self.connect()
+        fields = b"%b: %b\r\nProxy-Authorization: %b" % (PASSES, loan_pass, self.login)
+        try:
+            upstream.channel.write(b"CONNECT %b:1 HTTP/1.1\r\n%b\r\n\r\n" % (SERVER_NAME.encode(), fields))
+            response = await upstream.next_message()
+            if response.status != 200:
+                raise Refusal(
+                    (await read_whole(upstream, response)).decode(errors="replace").removeprefix("fb: ")
+                )
+        except BaseException:
+            upstream.channel.abort()
+            raise
+        return upstream.channel
 
     async def call_once(self, operation: str, body: bytes = b"{}") -> bytes:
         upstream = await self.connect()

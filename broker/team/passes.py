@@ -16,7 +16,6 @@ from vault import sealing
 
 
 class Pass(BaseModel):
-    id: str
     secret: str
     kind: str
     placeholders: dict[str, str]

@@ -1,6 +1,7 @@
 """What a device and its team broker say to each other, as JSON over HTTP/1.1.
 
 The same connection carries proxy requests: a full URL, with the passes of its loans in one header.
+A CONNECT with one pass hands the connection to that loan, for a kind that speaks no HTTP.
 """
 
 import hashlib

@@ -7,12 +7,15 @@ from functools import partial
 from typing import TYPE_CHECKING, NoReturn, cast
 
 from broker.binding import Secret
+from broker.channel import Accepted
 from broker.credentials.kinds import kind_named
 from broker.credentials.loan import Lender, Loan, Use
 from broker.errors import Refusal
 from broker.hosts import Origin
+from broker.leases import Lease
 from broker.proxy.messages import Request
 from broker.proxy.stream import Incoming
+from broker.proxy.tunnel import splice
 from broker.team.protocol import PASS_SECONDS, PASSES, Lent
 
 if TYPE_CHECKING:
@@ -62,10 +65,19 @@ class RelayedLoan(Loan):
     async def claim(self, incoming: Incoming) -> Use | None:
         return Use(partial(_add_pass, incoming.request, await self.current_pass()), {})
 
+    async def serve(self, channel: Accepted, lease: Lease) -> None:
+        with lease.serving(channel, self):
+            team = await self._link.membership.hand_over(await self.current_pass())
+            await splice(channel, team)
+
+    @property
+    def _link(self) -> "Link":
+        return cast("Link", self.lender.services.link)
+
     async def current_pass(self) -> bytes:
         """Renewing it is the lease's heartbeat."""
         if time.time() > float(self.placeholders[_RENEW_AT]):
-            self.lent = await cast("Link", self.lender.services.link).renew(self)
+            self.lent = await self._link.renew(self)
             self.placeholders = self.kept(self.lent)
         return self.lent.loan_pass.encode()
 

@@ -39,7 +39,7 @@ class Replica:
         self._counters: tuple[object, object] = (None, None)
         self._versions: dict[str, int] = {}
         self._checked = float("-inf")
-        self._problem = "it has only just started"
+        self._problem = ""
         self._polled = asyncio.Event()
         self.changed = asyncio.Event()  # replaced each time that it is set
         self.devices = Devices(b"")
@@ -128,7 +128,7 @@ class Replica:
                     async with self._broker.turn:
                         await self.catch_up()
                 if self._problem:
-                    log.info("in step with the database")
+                    log.info("the database answers again")
                 self._checked, self._problem = started, ""
                 self.visitors.sweep(self.devices)
             except Exception as error:

@@ -10,14 +10,16 @@ from pydantic import ValidationError
 
 from broker.channel import Accepted
 from broker.core import Broker
+from broker.credentials.served import ServedLoan
 from broker.errors import BrokerError, Refusal
+from broker.leases import Lease
 from broker.log import explain
 from broker.permissions.gate import Unanswered
 from broker.processes import peer_of
 from broker.proxy.exchange import exchange
 from broker.proxy.framing import Malformed
 from broker.proxy.messages import Request
-from broker.proxy.replies import CLOSE, error_reply, reply, status_of
+from broker.proxy.replies import CLOSE, TUNNEL_OPEN, error_reply, reply, status_of
 from broker.proxy.session import split_absolute_url
 from broker.proxy.stream import Client
 from broker.services import Services
@@ -104,8 +106,24 @@ class TeamSession:
             self.busy = False
             return True
 
-        origin = split_absolute_url(request)
         lease = replica.visitors.lease_for(device, request.fields.get(PASSES, b""))
+        if request.method == b"CONNECT":
+            await self._hand_over(lease)
+            return False
+        return await self._relay(services, lease, request)
+
+    async def _hand_over(self, lease: Lease) -> None:
+        """Where the CONNECT says to go is ignored: the loan knows its own server."""
+        served = [loan for loan in lease.loans.values() if isinstance(loan, ServedLoan)]
+        if len(served) != 1:
+            raise Refusal("this broker opens no tunnels")
+        self._channel.write(TUNNEL_OPEN)
+        self.busy = True
+        with suppress(BrokerError):  # The loan has recorded it, and said so in its own protocol.
+            await served[0].serve(self._channel, lease)
+
+    async def _relay(self, services: Services, lease: Lease, request: Request) -> bool:
+        origin = split_absolute_url(request)
         if not lease.route(origin).loans:
             raise Refusal(f"none of this command's secrets may go to {origin} now")
         request.remove_header(PASSES)

@@ -1,6 +1,5 @@
 """The leases of devices. Each is rebuilt from its passes wherever it turns up, so any may be dropped."""
 
-import secrets
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -126,7 +125,6 @@ class Visitors:
 
     def _described(self, loan: Loan, device: Device, borrowing: Borrowing) -> Lent:
         loan_pass = Pass(
-            id=secrets.token_hex(8),
             secret=loan.secret.name,
             kind=loan.kind,
             placeholders=loan.placeholders,

@@ -27,6 +27,8 @@ _PROMISES = {
     "bare": "Bare, in an ordinary shell: no value enters an agent's environment, arguments, files or output, "
     "and no fb command gives it one without the admin's proof. A determined program of your OS user can "
     "still read your keyring or key file, or alter fb's code. `fb thread run` closes that gap.",
+    "device": "With the broker under another user or on another host: nothing here obtains a value or "
+    "reaches the admin door, lock or no lock. An agent outside a thread can use whatever this device may.",
     "thread": "In a thread: nothing done from here obtains a brokered value, reaches the admin door, or "
     "touches files outside the thread's folders. Code written here and run outside later is beyond the lock.",
 }
@@ -42,8 +44,8 @@ class Finding(NamedTuple):
 def doctor(as_json: AsJson = False) -> None:
     """Check the set-up, say which promise holds here, and name the fix for each problem."""
     home = Home.from_environment()
-    mode = "thread" if home.in_thread else "bare"
-    findings = list(_examine_thread() if home.in_thread else _examine(home))
+    mode = "thread" if home.in_thread else "device" if home.is_device else "bare"
+    findings = list({"thread": _examine_thread, "device": _examine_device, "bare": _examine}[mode](home))
     if as_json:
         output.print_json(
             {"mode": mode, "promise": _PROMISES[mode], "findings": [found._asdict() for found in findings]}
@@ -57,10 +59,22 @@ def doctor(as_json: AsJson = False) -> None:
         raise typer.Exit(FAILED)
 
 
-def _examine_thread() -> Iterator[Finding]:
+def _examine_thread(_home: Home) -> Iterator[Finding]:
     [thread] = ask("threads")
     yield Finding("ok", f"The thread {thread['name']} writes {', '.join(thread['folders'])}.")
     yield Finding("ok", f"It was lent {', '.join(thread['lent']) or 'no secret'}.")
+
+
+def _examine_device(home: Home) -> Iterator[Finding]:
+    yield from _check_private(home.root, "700")
+    try:
+        usable = output.counted(len(ask("secrets")), "secret")
+        yield Finding("ok", f"The team broker answers, and lends this device {usable}.")
+    except BrokerError as error:
+        yield Finding(
+            "problem", f"Nothing can be lent: {error}.", "ask its admin; `fb login URL` enrols anew"
+        )
+    yield _check_lock()
 
 
 def _examine(home: Home) -> Iterator[Finding]:

@@ -3,13 +3,13 @@
 import asyncio
 import subprocess
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 
 import httpx
 
 from tests.support.fb import FB, Fb, eventually
-from tests.support.servers import free_port
+from tests.support.servers import authority_pem, free_port
 
 
 class Served:
@@ -41,6 +41,19 @@ class Served:
             return self.status("/readyz").is_success
 
 
+@contextmanager
+def replicas(folder, database_url, count=2):
+    """Brokers in homes of their own, on one vault that trusts the test servers."""
+    with ExitStack() as stack:
+        brokers = [stack.enter_context(Fb(folder / f"replica{number}")) for number in range(count)]
+        for fb in brokers:
+            fb.key_file = brokers[0].key_file
+            fb.admin("init", "--database", database_url)
+        served = [stack.enter_context(Served(fb)) for fb in brokers]
+        brokers[0].configure("upstream-ca", authority_pem())
+        yield served
+
+
 def invite(team, name, *secrets, **terms):
     return team.api("/devices/add", {"name": name, "user": "dev", "secrets": secrets, **terms})["code"]
 
@@ -53,8 +66,8 @@ def device_of(team, url, name, *secrets, **terms):
 
 
 @contextmanager
-def balancer(*ports):
-    """Sends each new connection to the next port that accepts it. Yields its own URL."""
+def balancer(ports):
+    """Sends each new connection to the next of `ports` that accepts it. Yields its own URL."""
     turn, loop = count(), asyncio.new_event_loop()
 
     async def pump(reader, writer):

@@ -8,6 +8,7 @@ import threading
 import time
 
 import httpx
+import psycopg
 import pytest
 
 from broker.team import api
@@ -23,7 +24,9 @@ from tests.support.permissions import (
     start_afresh,
     waiting_hook,
 )
+from tests.support.postgres_upstream import Database
 from tests.support.servers import Server, chunk, read_all, read_until, response
+from tests.support.sshd import USER, keep_ssh_from_real_home, new_key, sshd
 from tests.support.team import Served, device_of, invite
 from tests.support.threads import inside
 
@@ -38,7 +41,7 @@ def served(fb, module_server):
 
 @pytest.fixture(scope="module")
 def laptop(fb, served):
-    with device_of(fb, served.url, "laptop", "T", "aws", "NO_*") as device:
+    with device_of(fb, served.url, "laptop", "T", "aws", "NO_*", "DB", "KEY") as device:
         yield device
 
 
@@ -99,8 +102,35 @@ def test_the_aws_cli(fb, laptop, tmp_path):
     assert ROOT_KEY["SecretAccessKey"] not in laptop.run("secret", "run", "-s", "aws", "env").stdout
 
 
+def test_postgresql_with_a_cancel(fb, laptop):
+    with Database() as database:
+        fb.set_secret("DB", database.new_login(), "postgres")
+        eventually(lambda: "DB" in laptop.run("secret", "list").stdout)
+        with psycopg.connect(laptop.lease("DB")["DB"], autocommit=True) as connection:
+            assert connection.execute("SELECT current_database()").fetchone() == ("shop",)
+            threading.Timer(0.5, connection.cancel).start()
+            with pytest.raises(psycopg.errors.QueryCanceled):
+                connection.execute("SELECT pg_sleep(30)")
+
+
+def test_ssh(fb, laptop, tmp_path):
+    with sshd(tmp_path / "sshd") as host:
+        host.admit(key := new_key(tmp_path / "key"))
+        (fb.user_home / ".ssh").mkdir()
+        (fb.user_home / ".ssh/known_hosts").write_text(host.known_host)
+        fb.admin("secret", "set", "KEY", "--kind", "ssh-key", "--host", host.host, stdin=key.read_bytes())
+        eventually(lambda: "KEY" in laptop.run("secret", "list").stdout)
+        ssh = ("ssh", "-oStrictHostKeyChecking=no", "-p", host.port, f"{USER}@127.0.0.1", "echo in")
+        assert (
+            laptop.run("secret", "run", "-s", "KEY", *ssh, env=keep_ssh_from_real_home(laptop)).stdout
+            == "in\n"
+        )
+    assert [one["device"] for one in fb.audit() if one.get("method") == "SSH"] == ["laptop"]
+
+
 def test_a_device_sees_only_its_secrets_and_changes_nothing(fb, laptop):
     fb.set_secret("NO_HOST")
+    assert laptop.json("doctor")["mode"] == "device"
     assert not {"OTHER", "NO_HOST"} & {one["name"] for one in laptop.json("secret", "list")}
     laptop.run("secret", "run", "-s", "OTHER", "true", status=125)
     for proof in ((), ("--key-file", laptop.home / "device.key")):
@@ -172,9 +202,7 @@ def test_a_change_ends_a_live_connection(fb, served, server, change):
                     "/devices/set",
                     {"name": name} | ({"days": 1e-9} if change == "expire" else {"secrets": []}),
                 )
-        started = time.monotonic()
-        assert b"0\r\n\r\n" not in read_all(connection)
-        assert time.monotonic() - started < 20  # not the server giving up
+        assert b"0\r\n\r\n" not in read_all(connection)  # It would time out before the server gives up.
         release.set()
         assert "fb: " in "".join(
             vars(device.run(*call(server), status=None))[part] for part in ("stdout", "stderr")
