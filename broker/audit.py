@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 acting_admin: ContextVar[str | None] = ContextVar("acting_admin", default=None)
 Waiting = list[tuple[int, asyncio.Future[int]]]  # each with its entry's place in the commit
 
-_NOTE_SECONDS = 0.02
+NOTE_SECONDS = 0.02
 PRUNE_STEP = 2000  # Small enough that no request notices.
 
 
@@ -61,7 +61,7 @@ class Audit:
         self.counts[event, fields.get("decision")] += 1
         self._entries.append((now_ms(), event, about, orjson.dumps(fields).decode()))
         if self._timer is None:
-            self._timer = self._loop.call_later(_NOTE_SECONDS, self._flush_notes)
+            self._timer = self._loop.call_later(NOTE_SECONDS, self._flush_notes)
 
     @asynccontextmanager
     async def change(self, action: str, **fields: Any) -> AsyncIterator[None]:

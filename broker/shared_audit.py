@@ -5,14 +5,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from broker.audit import PRUNE_STEP, Audit, Waiting
+from broker.audit import NOTE_SECONDS, PRUNE_STEP, Audit, Waiting
 from broker.log import explain, log
 from vault.audit import Entry
 from vault.postgres.audit import LaneStore
 
 _PRUNE_SECONDS = 1
 _PRUNE_RETRY_SECONDS = 60
-_NOTE_RETRY_SECONDS = 1
+_RETRY_SECONDS = 1
 _MAX_KEPT_NOTES = 10_000
 
 
@@ -66,16 +66,16 @@ class SharedAudit(Audit):
             if not self._closed and time.monotonic() > self._next_pruning:
                 self._next_pruning = float("inf")
                 self._pruner.submit(self._prune)
-        if self._waiting or not error:
+        if self._waiting:
             self.flush()
+        elif self._entries and not self._timer:  # A commit of notes alone would hold up the next requests.
+            self._timer = self._loop.call_later(_RETRY_SECONDS if error else NOTE_SECONDS, self._flush_notes)
 
     def _keep_notes(self, entries: list[Entry], waiting: Waiting) -> None:
         """They tell of what has happened already, so they wait for the database to come back."""
         refused = {position for position, _ in waiting}
         notes = [entry for position, entry in enumerate(entries) if position not in refused]
         self._entries += notes[:_MAX_KEPT_NOTES]
-        if self._entries and not self._timer:
-            self._timer = self._loop.call_later(_NOTE_RETRY_SECONDS, self._flush_notes)
 
     def _prune(self) -> None:
         try:

@@ -29,8 +29,6 @@ class Prover(NamedTuple):
 
 async def _broker(request: Request) -> Broker:
     broker: Broker = request.app.state.broker
-    if prover := getattr(request.app.state, "prover", None):  # A console acts for whoever opened it.
-        await _act_as(broker, prover)
     return broker
 
 
