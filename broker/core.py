@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,11 +12,11 @@ from broker.home import Home
 from broker.log import explain, log
 from broker.proxy.listener import Proxy
 from broker.services import LOCKED, Loaded, Services
-from broker.storage import exclusively
+from broker.storage import exclusively, once_reachable
 from broker.version import VERSION, build
 from vault import key_file
 from vault.documents import Documents
-from vault.errors import Damaged, Locked, VaultError
+from vault.errors import Damaged, Locked, Unreachable, VaultError
 from vault.secrets import Secrets
 from vault.slots import KEY_FILE, KEYRING, KMS, Slot, SlotKey
 from vault.store import Vault
@@ -88,14 +88,35 @@ class Broker:
             "proxy_port": self.proxy_port,
         }
 
+    async def start(self, unlock: Callable[["Broker"], Awaitable[None]]) -> None:
+        """With the database down, the broker starts locked and keeps trying."""
+        try:
+            await unlock(self)
+        except Unreachable as error:
+            self._why_locked = str(error)
+            self._starting = asyncio.create_task(self._start_later(unlock))
+
+    async def _start_later(self, unlock: Callable[["Broker"], Awaitable[None]]) -> None:
+        outage = self._why_locked
+        try:
+            await once_reachable(lambda: unlock(self))
+        except Exception as error:
+            self._why_locked = str(explain(error))
+            log.error("the vault stays locked: %s", self._why_locked)
+        if self._why_locked == outage:
+            self._why_locked = ""
+
     async def unlock_by_itself(self) -> None:
         if self.was_locked_on_purpose:
             return
-        for slot in sorted(self.vault.slots(), key=lambda slot: slot.kind == KMS):  # The network comes last.
+        slots = await asyncio.to_thread(self.vault.slots)
+        for slot in sorted(slots, key=lambda slot: slot.kind == KMS):  # The network comes last.
             try:
                 if key := await asyncio.to_thread(key_at_hand, slot):
                     await self.unlock(key, by_itself=True)
                     return
+            except Unreachable:
+                raise
             except VaultError as error:
                 locked = f"{Locked()} (its {slot.kind} slot did not open it: {error})"
                 self._why_locked = str(error) if isinstance(error, Damaged) else locked
@@ -109,14 +130,14 @@ class Broker:
             await asyncio.to_thread(self.vault.unlock, key)
             try:
                 # Anyone can remove the marker, so it is the sealed word that counts.
-                sealed_shut = self.documents.read(LOCKED, default=b"")
+                sealed_shut = await asyncio.to_thread(self.documents.read, LOCKED, b"")
                 if sealed_shut and by_itself:
                     self.vault.lock()
                     self._mark_locked()
                     return
                 loaded = await asyncio.to_thread(Loaded.read, self.home, self.vault)
                 if sealed_shut:
-                    self.documents.put(LOCKED, b"")
+                    await asyncio.to_thread(self.documents.put, LOCKED, b"")
                 Path(self.home.locked_marker).unlink(missing_ok=True)
                 self._services = Services(self.home, loaded, self.proxy_port)
             except BaseException:
@@ -151,7 +172,7 @@ class Broker:
                 return
             try:
                 if action == "lock":
-                    self.documents.put(LOCKED, b"1")
+                    await asyncio.to_thread(self.documents.put, LOCKED, b"1")
             except Exception as error:
                 log.error("only %s keeps the vault locked: %s", self.home.locked_marker, explain(error))
             try:

@@ -37,7 +37,7 @@ async def serve(
     broker = Broker(home, vault, proxy_socket.getsockname()[1], bool(serving.listen or serving.status_listen))
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, broker.stop_requested.set)
-    await unlock(broker)
+    await broker.start(unlock)
     team = None
     if broker.serves_devices:
         from broker.team.listening import TeamPorts

@@ -45,7 +45,6 @@ async def serve(home: Home, orders: dict[str, Any]) -> None:
 
         def finish() -> None:
             asyncio.get_running_loop().remove_reader(0)
-            services.audit.flush()
             _tell({"refused": any(decision in ("deny", "ask") for _, decision in services.audit.counts)})
             broker.stop_requested.set()
 

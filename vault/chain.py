@@ -6,6 +6,7 @@ cutting records off either end shows too.
 
 import hashlib
 import hmac
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ HEAD = "head"
 FLOOR = "floor"
 # Written when the log was found without its head, so that carrying on cannot hide the loss.
 BREAK = "break"
+_EVENT = re.compile("[a-z ]+")  # so that it cannot pass for the field after it, a number or None
 
 
 class Link(NamedTuple):
@@ -79,7 +81,7 @@ class Chain:
 def _is_unambiguous(at: object, event: object, about: object) -> bool:
     # SQLite keeps any type in any column. The text "None" in `about` would have the MAC of a NULL, and
     # hide its record from every listing.
-    return isinstance(at, int) and isinstance(about, int | None) and " " not in str(event)
+    return isinstance(at, int) and isinstance(about, int | None) and bool(_EVENT.fullmatch(str(event)))
 
 
 def _same(stored: object, expected: bytes) -> bool:

@@ -1,13 +1,9 @@
 """The broker's settings."""
 
-import asyncio
-
-import orjson
 from fastapi import APIRouter
 from pydantic import BaseModel
 
 from broker.admin.proof import TheBroker
-from broker.services import CONFIG
 
 reading = APIRouter(prefix="/config")
 proven = APIRouter(prefix="/config")
@@ -29,5 +25,4 @@ async def change(broker: TheBroker, setting: Setting) -> None:
         services = broker.services()
         config = services.config.with_setting(setting.key, setting.value)
         async with services.audit.change("config set", setting=setting.key):
-            await asyncio.to_thread(broker.documents.put, CONFIG, orjson.dumps(config.stored))
-            services.reconfigure(config)
+            await services.store_config(config)

@@ -68,14 +68,14 @@ async def require_session(broker: TheBroker, authorization: Annotated[str, Heade
         raise Refusal(_NEEDS_PROOF)
     broker.admin_sessions[token] = time.monotonic() + _IDLE_SECONDS
     prover = Prover(*token.split(":")[:2])
-    await _act_as(broker, prover)
+    await act_as(broker, prover)
     return prover
 
 
 TheProver = Annotated[Prover, Depends(require_session)]
 
 
-async def _act_as(broker: Broker, prover: Prover) -> None:
+async def act_as(broker: Broker, prover: Prover) -> None:
     # Another broker may have removed the slot, and cannot end this one's sessions.
     if broker.vault.is_shared and prover.slot not in (
         s.id for s in await asyncio.to_thread(broker.vault.slots)

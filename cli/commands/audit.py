@@ -117,7 +117,10 @@ def _since(admin: Admin, after: int, search: str | None) -> Iterator[Record]:
 
 
 def _row(record: Record) -> tuple[str, ...]:
-    who = f"{record['program']} ({record['pid']})" if "program" in record else record["event"]
+    behind = ", ".join(
+        str(record[fact]) for fact in ("admin", "user", "device", "thread", "pid") if record.get(fact)
+    )
+    who = (record.get("program") or record["event"]) + (f" ({behind})" if behind else "")
     if record["event"] == "admin" and record.get("admin") not in (None, FIRST_ADMIN):
         who = f"admin {record['admin']}"
     secrets = ", ".join(record.get("secrets", ()))

@@ -95,7 +95,7 @@ def _examine(home: Home) -> Iterator[Finding]:
         yield Finding("problem", f"The broker cannot lend secrets: {error}.", fix)
         return
     yield from _check_secrets(secrets)
-    yield from _check_audit(admin, home)
+    yield from _check_audit(admin)
     yield from _check_surroundings(admin.get("/config"))
     yield _check_lock()
     for old in glob.glob("replaced-*/vault.db", root_dir=home.root):
@@ -147,11 +147,11 @@ def _check_secrets(secrets: list[dict[str, Any]]) -> Iterator[Finding]:
             )
 
 
-def _check_audit(admin: Admin, home: Home) -> Iterator[Finding]:
+def _check_audit(admin: Admin) -> Iterator[Finding]:
     verdict = admin.get("/audit/verify")
     if verdict["problem"]:
         fix = "find out who changed it; `fb audit reset` then sets it aside and starts a new one"
-        yield Finding("problem", f"The audit log {home.audit} does not verify: {verdict['problem']}.", fix)
+        yield Finding("problem", f"The audit log does not verify: {verdict['problem']}.", fix)
     else:
         yield Finding("ok", f"The audit log is whole: {output.counted(verdict['records'], 'record')}.")
 

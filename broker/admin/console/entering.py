@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Request
 
 from broker.admin.console.guard import bearer
-from broker.admin.proof import TheBroker, _act_as
+from broker.admin.proof import TheBroker, act_as
 from broker.core import Broker
 from broker.errors import Refusal
 
@@ -21,7 +21,7 @@ async def _act_for(request: Request, broker: Broker, token: str) -> None:
     prover = request.app.state.logins.prover_of(token)
     if prover is None:
         raise Refusal("this needs a login; run `fb console`")
-    await _act_as(broker, prover)
+    await act_as(broker, prover)
 
 
 @router.post("")

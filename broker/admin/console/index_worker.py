@@ -4,15 +4,15 @@ import os
 import sys
 from pathlib import Path
 
+from broker.home import Home
 from broker.log import explain
+from broker.storage import open_log
 from vault import audit_index
-from vault.audit import RESET_HINT
-from vault.database import LOG_PRAGMAS, Database
 
 if __name__ == "__main__":
     try:
         os.nice(19)
-        audit_index.update(Database(Path(sys.argv[1]), LOG_PRAGMAS, RESET_HINT))
+        audit_index.update(open_log(Home(str(Path(sys.argv[1]).parent))))
     except Exception as error:
         print(explain(error), end="")
         sys.exit(1)

@@ -32,7 +32,8 @@ class MessageScrubber:
 
     def feed(self, data: bytes) -> bytes:
         if not self._missing and (mask := self._current_mask()) is not self._mask:
-            self._earlier_count, self._mask, self._scrubber = self.count, mask, mask and Scrubber(mask)
+            self._earlier_count, self._mask = self.count, mask
+            self._scrubber = Scrubber(mask) if mask else None
         data = self._header + data
         whole, known = self._advance(data)
         self._header = data[known:]

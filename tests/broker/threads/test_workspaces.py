@@ -78,6 +78,8 @@ def test_a_refused_request_says_so(fb, project):
         eventually(lambda: fb.api("/threads/requests"))
         fb.admin("secret", "fulfil", "--refuse")
         assert "was refused" in thread.result(126)
+    assert "secret request" in fb.run("audit", "list").stdout
+    fb.run("audit", "verify")
 
 
 def test_an_agent_cannot_choose_the_host_of_a_well_known_secret(fb):

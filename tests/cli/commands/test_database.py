@@ -98,3 +98,14 @@ def test_the_password_comes_from_a_file_or_a_prompt_and_is_never_shown(new_fb, o
     assert "already joined" in other.run("init", "--database", url).stdout
     assert (other.home / "database.json").stat().st_mode & 0o777 == 0o600
     assert PASSWORD not in (other.home / "broker.log").read_text()
+
+
+def test_a_broker_starts_while_the_database_is_down(new_fb, database_url, postgres):
+    new_fb.admin("init", "--database", database_url)
+    postgres.stop()
+    assert "cannot reach the database" in new_fb.run("secret", "list", status=125).stderr
+    postgres.start()
+    eventually(lambda: not new_fb.json("broker", "status")["locked"])
+    new_fb.configure("user-home", "/elsewhere")
+    new_fb.stop()
+    assert new_fb.api("/config")["user-home"] == "/elsewhere"
