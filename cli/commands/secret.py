@@ -177,6 +177,7 @@ def rm(context: typer.Context, name: Name, yes: Yes = False) -> None:
 
 def _meant(name: str) -> dict[str, Any]:
     """As for -s: another project's name means this project's own secret for that variable, if it has one."""
+    name.encode()  # Fails here on text that is not UTF-8, which `ask` would turn into another name.
     [named] = ask("secrets", name)
     if named.get("project") in (None, here := _project()):
         return dict(named)
