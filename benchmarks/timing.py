@@ -17,12 +17,12 @@ def interleaved(trials, rounds, warm_up=0):
 
 def command_milliseconds(commands, env, rounds=200):
     """The median time from start to exit of each command, by name. Programs are given by path."""
-    trials = {name: partial(_milliseconds, command, env) for name, command in commands.items()}
+    trials = {name: partial(milliseconds, command, env) for name, command in commands.items()}
     return interleaved(trials, rounds, warm_up=5)
 
 
-def _milliseconds(command, env):
-    silence = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+def milliseconds(command, env):
+    silence = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
     start = time.perf_counter()
     _, status = os.waitpid(os.posix_spawn(command[0], command, env, file_actions=silence), 0)
     elapsed = time.perf_counter() - start

@@ -84,7 +84,10 @@ if __name__ == "__main__":
     if in_background and os.fork():
         os._exit(0)
     try:
-        main(in_background, Serving() if in_background else Serving.from_argument(sys.argv[1]))
+        main(
+            in_background,
+            Serving() if in_background or not sys.argv[1:] else Serving.from_argument(sys.argv[1]),
+        )
     except Exception as error:
         print(f"{'' if in_background else 'fb: '}{explain(error)}", file=sys.stderr)
         sys.exit(FAILED)

@@ -36,7 +36,16 @@ def choose_answer(approval: Approval, still_wanted: Callable[[], bool]) -> dict[
     tiers = approval["tiers"]
     scopes = [offer(tier) for tier in tiers]
     chosen = picker.pick(
-        ["Enter the code" if approval["code_for"] else "Allow once", *map(_fit, scopes), "Deny"], still_wanted
+        [
+            "Enter the code"
+            if approval["code_for"]
+            else "Allow and remember"
+            if approval.get("lasts")
+            else "Allow once",
+            *map(_fit, scopes),
+            "Deny",
+        ],
+        still_wanted,
     )
     if chosen is None:
         return None

@@ -8,7 +8,7 @@ from functools import partial
 
 import psutil
 
-from benchmarks import load, mitmproxy, nginx
+from benchmarks import load, mitmproxy, nginx, sandbox_runtime
 from benchmarks.load import Route
 from benchmarks.ratio import Ratio
 from benchmarks.timing import interleaved
@@ -23,7 +23,9 @@ ROUNDS = 3
 def measure(folder):
     with Fb(folder) as fb, routes_to_upstream(fb) as routes:
         broker = psutil.Process(fb.json("broker", "status")["pid"])
-        yield from request_rates(routes, broker, connections=32, targets={"mitmproxy": 20, "nginx": 0.3})
+        yield from request_rates(
+            routes, broker, connections=32, targets={"mitmproxy": 20, "sandbox-runtime": 3, "nginx": 0.3}
+        )
         yield from request_rates(routes, broker, connections=1, targets={})
         yield from transfers(routes, folder / "upstream/files")
 
@@ -35,6 +37,7 @@ def routes_to_upstream(fb):
         nginx.upstream(fb.folder / "upstream", TOKEN) as port,
         nginx.reverse_proxy(fb.folder / "reverse", port, TOKEN) as reverse_port,
         mitmproxy.swapping_proxy(fb.folder / "mitmproxy", ca_file, TOKEN) as (mitm_url, mitm_ca_file),
+        sandbox_runtime.route_to(port, ca_file, TOKEN) as through_srt,
     ):
         fb.init().configure("upstream-ca", authority_pem())
         fb.set_secret("T", TOKEN, hosts=[f"127.0.0.1:{port}"])
@@ -42,6 +45,7 @@ def routes_to_upstream(fb):
         yield {
             "fb": Route(url, lease["T"], lease["NODE_EXTRA_CA_CERTS"], lease["HTTPS_PROXY"]),
             "mitmproxy": Route(url, mitmproxy.PLACEHOLDER, mitm_ca_file, mitm_url),
+            "sandbox-runtime": through_srt,
             "nginx": Route(f"https://127.0.0.1:{reverse_port}/", "placeholder", ca_file),
             "no proxy": Route(url, TOKEN, ca_file),  # The ceiling that the load generator and upstream set.
         }
@@ -90,6 +94,6 @@ def write_text_ending_in_token(path):
 
 
 def beside_peers(what, unit, rates, targets, note=""):
-    for peer in ("mitmproxy", "nginx", "no proxy"):
+    for peer in ("mitmproxy", "sandbox-runtime", "nginx", "no proxy"):
         remark = note if peer == "no proxy" else ""
         yield Ratio(what, unit, rates["fb"], peer, rates[peer], at_least=targets.get(peer), note=remark)

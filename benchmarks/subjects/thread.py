@@ -33,7 +33,7 @@ def measure(folder):
         for count in (100, 100_000):
             with contextlib.chdir(repository(fb.user_home / f"files-{count}", count)):
                 start = time.perf_counter()
-                subprocess.run(commands["fb"], env=fb.env, check=True)
+                subprocess.run(commands["fb"], env=fb.env, check=True, stderr=subprocess.DEVNULL)
                 note = f"the first start took {time.perf_counter() - start:.1f} s"
                 times = command_milliseconds(commands, fb.env, rounds=30)
             what = f"{count:,} files"

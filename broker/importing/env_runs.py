@@ -90,7 +90,7 @@ class EnvRun:
         named = (name if name == one.variable else f"{name} as {one.variable}" for name, one in consents)
         action = Action.secret(", ".join(named), program)._replace(default="ask", path=self.place.project)
         why = "an env file refers to it, and nothing grants it here. A yes lasts, for this project"
-        return Question(services.gate.decide(caller, action)._replace(reason=why), consents)
+        return Question(services.gate.decide(caller, action)._replace(reason=why, lasts=True), consents)
 
     async def about_injection(
         self, services: Services, caller: Caller, injection: Injection, command: Sequence[str]
@@ -131,7 +131,7 @@ class EnvRun:
         why = (
             "the command gets the value itself. A yes lasts until the command or the file's variables change"
         )
-        return Question(services.gate.decide(caller, action)._replace(reason=why), consents)
+        return Question(services.gate.decide(caller, action)._replace(reason=why, lasts=True), consents)
 
     def _grants(self, services: Services, caller: Caller, variable: str) -> bool:
         secret, project = services.catalog.get(self.references[variable]), self.place.project

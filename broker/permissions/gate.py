@@ -135,7 +135,8 @@ class Gate:
         if approval.state == "denied":
             raise Refusal(f"approval {approval.id} was refused. Do not try it again, nor in another way.")
         if decision.effect == "ask" and approval.state != "allowed":
-            advice = f"To allow it once, a person can run: fb approvals allow {approval.id}. Then try again."
+            once = "" if approval.decision.lasts else " once"
+            advice = f"To allow it{once}, a person can run: fb approvals allow {approval.id}. Then try again."
             raise Unanswered(f"{await self._explain(caller, decision)}\n{advice}", approval.id)
 
     def may_be_asked_by_agent(self, caller: Caller, decision: Decision) -> bool:

@@ -15,6 +15,7 @@ class Decision(NamedTuple):
     hits: tuple[Hit, ...] = ()  # the rules that decided; none when a default did
     parts: tuple["Decision", ...] = ()  # for shell text: each command, file access and doubt
     guards_credential: bool = False  # a question that trust-all leaves standing
+    lasts: bool = False  # A yes to it is remembered.
 
     @property
     def rule(self) -> str:
@@ -30,6 +31,7 @@ class Decision(NamedTuple):
             "action": self.action.describe(),
             "rule": self.rule,
             "reason": printable(self.reason),
+            **({"lasts": True} if self.lasts else {}),
             "parts": [part.to_json() for part in self.parts],
         }
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from broker.child_environment import Variables
+from broker.credentials.kinds import kind_named
 from broker.home import THREAD_DOOR
 from broker.hosts import Origin, as_address, is_loopback
 from broker.roots import system_roots
@@ -109,7 +110,12 @@ def unlocked(cwd: str, variables: dict[str, str]) -> Launch:
 
 def _host_ports(thread: Thread) -> list[tuple[str, str, int]]:
     """A listener inside for each port of the host's loopback that was opened or has a secret bound to it."""
-    bound = (origin for loan in thread.lease.loans.values() for origin in loan.secret.binding.origins)
+    bound = (
+        origin
+        for loan in thread.lease.loans.values()
+        for origin in loan.secret.binding.origins
+        if loan.covers(origin) or kind_named(loan.secret.kind).is_dialled_by_client
+    )
     reached = (Origin("https", host, port) for host, port in sorted(thread.limits.reach))
     places = {
         (str(as_address(origin.host) or "127.0.0.1"), origin.port): f"{origin.bracketed_host}:{origin.port}"

@@ -216,6 +216,7 @@ class Threads:
         self.end(thread)
         with suppress(ProcessLookupError):
             os.kill(thread.ticket.pid, signal.SIGUSR1)
+            os.kill(thread.ticket.pid, signal.SIGCONT)  # It may be suspended.
 
     def _forget(self, thread: Thread) -> None:
         del self._running[thread.name]

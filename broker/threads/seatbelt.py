@@ -3,6 +3,7 @@
 Seatbelt moves nothing and has no network of its own: it only refuses. Of several rules, the last one wins.
 """
 
+import posixpath
 from collections.abc import Iterable
 
 from broker.threads.plan import Plan
@@ -30,6 +31,7 @@ _BASE = """\
 
 
 def profile(plan: Plan, door: str, ports: Iterable[int], publish: Iterable[int]) -> str:
+    ssh_agents = f"{posixpath.dirname(door)}/ssh"
     lines = [f"(allow mach-lookup (global-name {_quoted(name)}))" for name in _SERVICES]
     for mount in sorted(plan.mounts, key=lambda mount: len(mount.source)):
         where = f"(subpath {_quoted(mount.source)})"
@@ -44,6 +46,7 @@ def profile(plan: Plan, door: str, ports: Iterable[int], publish: Iterable[int])
     lines += (
         "(allow system-socket)",
         f"(allow network-outbound (remote unix-socket (literal {_quoted(door)})))",
+        f"(allow network-outbound (remote unix-socket (subpath {_quoted(ssh_agents)})))",
     )
     lines += (f'(allow network-outbound (remote tcp "localhost:{port}"))' for port in (*ports, *publish))
     lines += (f'(allow network-bind network-inbound (local tcp "localhost:{port}"))' for port in publish)

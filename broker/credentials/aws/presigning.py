@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from broker.binding import Binding, Secret
+from broker.credentials import limits
 from broker.credentials.aws import calls, signing
 from broker.credentials.aws.endpoints import s3_bucket_in
 from broker.credentials.aws.sessions import Session, is_current, sessions_of
@@ -51,6 +52,7 @@ async def presign(lender: Lender, wanted: Wanted, wait: float) -> str:
     if not decisions[0].hits:
         decisions[0] = decisions[0]._replace(reason=reason)
     await services.gate.permit(caller, decisions, wait)
+    limits.spend(secret)
 
     real = await session.key(secret, lender)
     if not is_current(secret, lender):

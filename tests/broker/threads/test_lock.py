@@ -1,11 +1,13 @@
 """What a thread can and cannot touch."""
 
+import fcntl
 import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -170,17 +172,26 @@ def test_a_file_on_stdin_is_read_whole_and_cannot_be_written(fb, project, tmp_pa
     assert int(done.stdout) == prompt.stat().st_size == 1 << 20
 
 
-def test_no_run_starts_in_a_home_where_a_stopped_one_still_lives(fb, project):
-    with live_thread(fb, "--name", "lingering", cwd=project) as thread:
+def test_a_suspended_thread_is_stopped_too(fb, project):
+    with live_thread(fb, "--name", "suspended", cwd=project) as thread:
         thread.process.send_signal(signal.SIGSTOP)
-        try:
-            fb.run("thread", "stop", "lingering")
-            assert (
-                "has not ended" in inside(fb, "true", "--name", "lingering", cwd=project, status=125).stderr
-            )
-        finally:
-            thread.process.send_signal(signal.SIGCONT)
+        fb.run("thread", "stop", "suspended")
+        assert thread.process.wait(20) != 0
+
+
+def test_no_run_starts_in_a_home_where_a_stopped_one_still_lives(fb, project):
     inside(fb, "true", "--name", "lingering", cwd=project)
+    launchers_hold = os.open(fb.home / "threads/lingering/kit", os.O_RDONLY)
+    fcntl.flock(launchers_hold, fcntl.LOCK_SH)
+    assert "has not ended" in inside(fb, "true", "--name", "lingering", cwd=project, status=125).stderr
+    os.close(launchers_hold)
+    inside(fb, "true", "--name", "lingering", cwd=project)
+
+
+def test_threads_that_start_at_once_in_one_folder_get_a_name_each(fb, project):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: inside(fb, "touch $FB_THREAD; sleep 1", cwd=project), range(4)))
+    assert len(list(project.iterdir())) > 1
 
 
 def test_an_agents_own_sandbox_starts_inside(fb, project):

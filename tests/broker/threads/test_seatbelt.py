@@ -17,6 +17,7 @@ def test_protections_come_after_what_they_narrow():
     assert '(deny file-write* (subpath "/usr"))' in lines
     assert [line for line in lines if "network" in line] == [
         '(allow network-outbound (remote unix-socket (literal "/kit/door.sock")))',
+        '(allow network-outbound (remote unix-socket (subpath "/kit/ssh")))',
         '(allow network-outbound (remote tcp "localhost:4000"))',
         '(allow network-outbound (remote tcp "localhost:3000"))',
         '(allow network-bind network-inbound (local tcp "localhost:3000"))',

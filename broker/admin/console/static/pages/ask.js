@@ -12,7 +12,7 @@ const KNOWN = `id asked program thread device user cwd waiting decision action r
   code_for`.split(/\s+/);
 
 /** A plain yes to an env file is sealed in the bindings. The broker says so in its reason alone. */
-const isLasting = (ask) => /\bA yes lasts\b/.test(ask.reason);
+const isLasting = (ask) => ask.lasts === true;
 
 export function askCard(ask) {
   const tiers = listed(ask.tiers);

@@ -11,8 +11,8 @@ const MAX_SUMMARY = 300;
 const PHRASES = { thread: "thread start", lease: "lend", tunnel: "connect to" };
 const KINDS = {
   all: ["All", []],
-  traffic: ["Traffic", ["request", "tunnel", "aws call"]],
-  questions: ["Questions", ["prompt", "code prompt"]],
+  traffic: ["Traffic", ["request", "tunnel", "aws call", "mint", "cancel", "postgres login"]],
+  questions: ["Questions", ["prompt", "code prompt", "device prompt", "secret request"]],
   refusals: ["Refusals", ["refusal"]],
   admin: ["Admin", ["admin", "broker"]],
 };
