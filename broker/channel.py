@@ -18,6 +18,7 @@ _READ_AHEAD = 256 * 1024
 _NOT_WORTH_JOINING = 64 * 1024
 _HANDSHAKE_SECONDS = 30
 _GRACE_SECONDS = 5
+_FLUSH_SECONDS = 120
 
 
 class Channel(asyncio.Protocol):
@@ -111,6 +112,10 @@ class Channel(asyncio.Protocol):
 
     def unread(self, data: bytes) -> None:
         self._received.insert(0, data)
+        # Else a reader that puts most of it back each time would let more in than it ever uses.
+        self._received_bytes += len(data)
+        if self._received_bytes > _READ_AHEAD and not self.transport.is_closing():
+            self.transport.pause_reading()
 
     def write(self, data: bytes, under: Tls | None = None) -> None:
         """Through every layer of TLS, or only through those that carry `under`."""
@@ -162,6 +167,15 @@ class Channel(asyncio.Protocol):
             if self._layers:
                 self.write(self._layers[-1].goodbye(), under=self._layers[-1])
         self.transport.close()
+        self._limit_flush()
+
+    def _limit_flush(self, unsent_before: int | None = None) -> None:
+        """A server that has stopped reading would keep a closed connection's descriptor for ever."""
+        unsent = self.transport.get_write_buffer_size()
+        if unsent == unsent_before:
+            self.abort()
+        elif unsent:
+            self._loop.call_later(_FLUSH_SECONDS, self._limit_flush, unsent)
 
     def end_output(self) -> None:
         """Say that nothing more will be sent. Only plain TCP can go on reading after that."""
@@ -222,6 +236,9 @@ class Accepted(Channel):
         self.was_cut = True
         self.task.cancel()
         self.abort()
+
+    def _limit_flush(self, unsent_before: int | None = None) -> None:
+        """A caller may pause for as long as it likes, as `curl | less` does."""
 
     def _start_grace(self) -> None:
         """Only a write tells a caller that left from one that still listens. Without one, it has left."""

@@ -4,24 +4,40 @@ import asyncio
 import os
 import socket
 from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
 from typing import Any
 
 from broker.door import wire
 from broker.errors import BrokerError
 
 _MAX_CONNECTIONS = 1024
-_READ_AHEAD = 1 << 20
+_MAX_DESCRIPTORS = 4096
+_MAX_HELD_BYTES = 2 * wire.MAX_CALL_BYTES
+_ALWAYS_BYTES = 64 * 1024  # for each connection, so that ordinary calls pass during a flood of large ones
+_BYTES_PER_FIELD = 64  # what even an empty one takes once it is read
 _BACK_OFF_SECONDS = 0.05
+
+
+@dataclass
+class _Room:
+    """What the connections of one door hold between them."""
+
+    memory: int = 0
+    descriptors: int = 0
 
 
 class Connection:
     """One task serves it, and is cancelled when the caller hangs up."""
 
-    def __init__(self, accepted: socket.socket, serve: "Serve") -> None:
+    def __init__(self, accepted: socket.socket, serve: "Serve", room: _Room) -> None:
         self.socket = accepted
         self.descriptors: list[int] = []  # closed with the connection; duplicate one to keep it
         self._loop = asyncio.get_running_loop()
+        self._room = room
+        self._held = 0
         self._received = bytearray()
+        self._missing = wire.announced_size(self._received)
+        self._refusal: BrokerError | None = None
         self._arrived = asyncio.Event()
         accepted.setblocking(False)
         self._loop.add_reader(accepted.fileno(), self._read)
@@ -29,15 +45,22 @@ class Connection:
         self.task.add_done_callback(self._close)
 
     async def receive(self) -> list[bytes]:
-        while (message := wire.unpack(self._received)) is None:
-            if wire.announced_size(self._received) > wire.MAX_CALL_BYTES:
-                raise BrokerError(f"a call to the broker is limited to {wire.MAX_CALL_BYTES >> 20} MiB")
+        """The connection's one call."""
+        while self._missing:
             self._arrived.clear()
             await self._arrived.wait()
-        if len(self._received) > _READ_AHEAD:
-            self._loop.add_reader(self.socket.fileno(), self._read)
-        del self._received[: wire.announced_size(self._received)]
-        return message
+        if self._refusal:
+            raise self._refusal
+        message, self._received = wire.unpack(self._received), bytearray()
+        return message or []
+
+    def hold(self, size: int) -> None:
+        """Count memory against the door's room, until the connection ends."""
+        if self._held + size > _ALWAYS_BYTES and self._room.memory + size > _MAX_HELD_BYTES:
+            limit = f"{_MAX_HELD_BYTES >> 20} MiB"
+            raise BrokerError(f"too much is passing through the broker's door; the limit is {limit} at once")
+        self._held += size
+        self._room.memory += size
 
     async def send(self, fields: list[bytes]) -> None:
         await self._loop.sock_sendall(self.socket, wire.pack(fields))
@@ -49,19 +72,50 @@ class Connection:
             return
         except OSError:
             data, descriptors = b"", []
-        self._received += data
-        self.descriptors += descriptors
-        self._arrived.set()
-        gone = not data or len(self.descriptors) > wire.MAX_DESCRIPTORS
-        needed = min(wire.announced_size(self._received), wire.MAX_CALL_BYTES)
-        if gone or len(self._received) > needed + _READ_AHEAD:
+        if not (self._keep(descriptors) and data):
             self._loop.remove_reader(self.socket.fileno())
-        if gone:
             self.task.cancel()
+        elif self._missing:
+            self._take(data)
+            self._arrived.set()
+
+    def _keep(self, descriptors: list[int]) -> bool:
+        room = min(wire.MAX_DESCRIPTORS - len(self.descriptors), _MAX_DESCRIPTORS - self._room.descriptors)
+        if len(descriptors) > room:
+            for descriptor in descriptors:
+                os.close(descriptor)
+            return False
+        self.descriptors += descriptors
+        self._room.descriptors += len(descriptors)
+        return True
+
+    def _take(self, data: bytes) -> None:
+        """A call for which there is no room is still read to its end, so that its sender gets the answer."""
+        if self._refusal:
+            self._missing = max(0, self._missing - len(data))
+            return
+        self._received += data
+        size = wire.announced_size(self._received)
+        self._missing = max(0, size - len(self._received))
+        if size > wire.MAX_CALL_BYTES:
+            self._missing = 0
+            self._refusal = BrokerError(f"a call to the broker is limited to {wire.MAX_CALL_BYTES >> 20} MiB")
+            return
+        try:
+            self.hold(len(data) + _BYTES_PER_FIELD * data.count(0))
+        except BrokerError as refusal:
+            self._refusal, self._received = BrokerError(str(refusal)), bytearray()
+            self._release()
+
+    def _release(self) -> None:
+        self._room.memory -= self._held
+        self._held = 0
 
     def _close(self, _task: object) -> None:
         self._loop.remove_reader(self.socket.fileno())
         self.socket.close()
+        self._release()
+        self._room.descriptors -= len(self.descriptors)
         for descriptor in self.descriptors:
             os.close(descriptor)
 
@@ -70,17 +124,18 @@ Serve = Callable[[Connection], Coroutine[Any, Any, None]]
 
 
 async def accept_forever(listener: socket.socket, serve: Serve) -> None:
-    """Each door has its own limit, so that a flood at one leaves the others served."""
+    """Each door has its own limits, so that a flood at one leaves the others served."""
     loop = asyncio.get_running_loop()
     knocked = asyncio.Event()
     tasks: set[asyncio.Task[None]] = set()
+    room = _Room()
     listener.setblocking(False)
     try:
         while True:
             try:
                 if len(tasks) >= _MAX_CONNECTIONS:
                     await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                task = Connection(listener.accept()[0], serve).task
+                task = Connection(listener.accept()[0], serve, room).task
                 tasks.add(task)
                 task.add_done_callback(tasks.discard)
             except BlockingIOError:

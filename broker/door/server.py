@@ -35,6 +35,7 @@ async def serve_door(
 async def _serve(broker: Broker, thread: Callable[[], Thread] | None, connection: Connection) -> None:
     try:
         reply = await _answer(broker, thread, connection)
+        connection.hold(2 * sum(map(len, reply)))  # It is kept, packed too, until the caller reads it.
     except (ConnectionError, TimeoutError):
         return
     except Exception as unexpected:

@@ -9,6 +9,7 @@ from broker.errors import BrokerError
 from broker.proxy.messages import Headers, Message, Request, Response
 
 MAX_HEAD_BYTES = 128 * 1024
+MAX_PIPELINED = 128  # Parsed, a short message takes fifty times its size.
 _VERSIONS = {"1.1": b"1.1", "1.0": b"1.0"}
 
 M = TypeVar("M", bound=Message)
@@ -75,14 +76,17 @@ class Reader(Generic[M]):
         message = self._message
         if self._since_progress > MAX_HEAD_BYTES and self._head_size() > MAX_HEAD_BYTES:
             raise HeadTooLarge
+        if self.messages and len(self.messages) >= MAX_PIPELINED:
+            raise Malformed(f"more than {MAX_PIPELINED} messages were sent ahead, which is the limit")
         self._since_progress, self._section = 0, message.trailers
         message.index_fields()
-        message.version = _VERSIONS.get(self._parser.get_http_version(), b"")
+        try:
+            message.version = _VERSIONS[self._parser.get_http_version()]
+        except KeyError:
+            raise Malformed("only HTTP/1.0 and HTTP/1.1 are spoken here") from None
         message.keep_alive = self._parser.should_keep_alive()
         coding = message.fields.get(b"transfer-encoding")
         message.chunked = coding is not None
-        if not message.version:
-            raise Malformed("only HTTP/1.0 and HTTP/1.1 are spoken here")
         if coding is not None and (coding.strip().lower() != b"chunked" or message.version != b"1.1"):
             raise Malformed("its Transfer-Encoding is not plain HTTP/1.1 chunked")
 
@@ -124,13 +128,13 @@ class RequestReader(Reader[Request]):
 
     def _switched(self, rest: bytes) -> None:
         request = self._message
-        length = int(request.fields.get(b"content-length", 0))
+        length = request.fields.get(b"content-length", b"").strip().lstrip(b"0")
         if request.method == b"CONNECT" or not (request.chunked or length):
             self.unparsed = rest
             return
         # httptools skips the body of a request that offers an upgrade, as Java's client does on every
         # plain POST. Put a new parser at the start of such a body, or it would be read as a request.
-        framing = b"Transfer-Encoding: chunked" if request.chunked else b"Content-Length: %d" % length
+        framing = b"Transfer-Encoding: chunked" if request.chunked else b"Content-Length: %b" % length
         self.restart()
         self._replaying = True
         self._parser.feed_data(b"POST / HTTP/1.1\r\n%b\r\n\r\n" % framing)

@@ -2,14 +2,20 @@
 
 import asyncio
 import socket
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from broker.channel import Accepted
+from broker.errors import BrokerError
+from broker.proxy.replies import CLOSE, error_reply
 from broker.proxy.session import Entrance, Session
 from broker.services import Services
+
+MAX_CONNECTIONS = 4096  # Each may take a second descriptor, for its server.
+_ALWAYS_PER_LISTENER = 128  # even past that limit, so that one thread's flood leaves the others served
 
 
 def bind(port_file: Path) -> socket.socket:
@@ -23,15 +29,29 @@ def bind(port_file: Path) -> socket.socket:
     return listener
 
 
+class _Counted(Accepted):
+    """It counts until its descriptor is closed, which a caller that does not read can put off."""
+
+    count: Callable[[int], None]
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.count(1)
+        super().connection_made(transport)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.count(-1)
+        super().connection_lost(error)
+
+
 class Proxy:
     def __init__(self, current_services: Callable[[], Services]) -> None:
         self._current_services = current_services
         self._sessions: set[Session] = set()
+        self._open: Counter[Entrance] = Counter()
 
     async def listen(self, listener: socket.socket, entrance: Entrance) -> asyncio.Server:
-        serve = partial(self._serve, entrance)
         loop = asyncio.get_running_loop()
-        return await loop.create_server(lambda: Accepted(serve), sock=listener, backlog=4096)
+        return await loop.create_server(partial(self._accept, entrance), sock=listener, backlog=4096)
 
     async def wait_for_lull(self, seconds: float) -> None:
         """Return when no request or tunnel is under way, or the time is up."""
@@ -40,6 +60,18 @@ class Proxy:
                 while any(session.busy for session in self._sessions):  # noqa: ASYNC110
                     await asyncio.sleep(0.002)
 
+    def _accept(self, entrance: Entrance) -> Accepted:
+        if self._open[entrance] >= _ALWAYS_PER_LISTENER and self._open.total() >= MAX_CONNECTIONS:
+            return Accepted(partial(_turn_away, entrance))
+        channel = _Counted(partial(self._serve, entrance))
+        channel.count = partial(self._count, entrance)
+        return channel
+
+    def _count(self, entrance: Entrance, change: int) -> None:
+        self._open[entrance] += change
+        if not self._open[entrance]:
+            del self._open[entrance]
+
     async def _serve(self, entrance: Entrance, channel: Accepted) -> None:
         session = Session(channel, self._current_services, entrance)
         self._sessions.add(session)
@@ -47,3 +79,12 @@ class Proxy:
             await session.serve()
         finally:
             self._sessions.discard(session)
+
+
+async def _turn_away(entrance: Entrance, channel: Accepted) -> None:
+    if entrance.dialled:  # It may not speak HTTP.
+        channel.reset()
+        return
+    error = BrokerError(f"{MAX_CONNECTIONS} connections are open, which is the limit; close some first")
+    with suppress(ConnectionError):
+        channel.write(error_reply(error, CLOSE))

@@ -18,8 +18,7 @@ class Desks:
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def read(self, thread: str) -> Desk:
-        async with self._turns[thread]:
-            return await asyncio.to_thread(self._load, thread)
+        return await self._in_turn(thread, lambda: self._load(thread))
 
     async def change(self, thread: str, edit: Callable[[Desk], Result]) -> Result:
         def store() -> Result:
@@ -28,15 +27,19 @@ class Desks:
             self._documents.put(f"desk {thread}", desk.dump())
             return result
 
-        async def in_turn() -> Result:
-            async with self._turns[thread]:
-                return await asyncio.to_thread(store)
-
-        # A caller that hangs up must not end the turn while its write is still under way.
-        return await asyncio.shield(in_turn())
+        return await self._in_turn(thread, store)
 
     async def clear(self, thread: str) -> None:
         await self.change(thread, Desk.clear)
+
+    async def _in_turn(self, thread: str, work: Callable[[], Result]) -> Result:
+        """A caller that hangs up leaves the queue, but does not end a turn whose work is under way."""
+        turn = self._turns[thread]
+        await turn.acquire()
+        working = asyncio.create_task(asyncio.to_thread(work))
+        working.add_done_callback(lambda _: turn.release())
+        working.add_done_callback(lambda task: task.cancelled() or task.exception())  # Nobody may be left.
+        return await asyncio.shield(working)
 
     def _load(self, thread: str) -> Desk:
         return Desk.load(self._documents.read(f"desk {thread}", default=b"{}"))
