@@ -19,7 +19,11 @@ _AFTER_ENTER_SECONDS, _PASTE_STALL_SECONDS = 0.1, 0.7
 
 
 def passphrase(prompt: str = "Passphrase: ") -> SlotKey:
-    return SlotKey.from_passphrase(os.fsdecode(_ask_hidden(prompt).removesuffix(b"\n")))
+    return SlotKey.from_passphrase(os.fsdecode(hidden_line(prompt)))
+
+
+def hidden_line(prompt: str) -> bytes:
+    return _ask_hidden(prompt).removesuffix(b"\n")
 
 
 def new_passphrase() -> SlotKey:

@@ -26,7 +26,7 @@ def unlocked(typed: bytes, label: str) -> bytes:
         pass
     for _ in range(_TRIES):
         try:
-            passphrase = prompts._ask_hidden(f"Passphrase of {label}: ").removesuffix(b"\n")
+            passphrase = prompts.hidden_line(f"Passphrase of {label}: ")
         except Refusal:
             raise BrokerError(
                 f"{label} is encrypted; run this in a terminal, to be asked its passphrase"

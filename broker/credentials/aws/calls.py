@@ -18,17 +18,16 @@ from broker.credentials.aws.endpoints import reaches
 from broker.credentials.aws.keys import AccessKey
 from broker.credentials.aws.models import load, loader
 from broker.credentials.aws.timestamps import current_timestamp
+from broker.credentials.exchange import exchange
 from broker.errors import BrokerError
 from broker.hosts import Origin
-from broker.proxy.delivery import read_whole
 from broker.proxy.messages import Request, Response
-from broker.proxy.upstream import Destination, Unreachable, Upstreams
+from broker.proxy.upstream import Upstreams
 
 if TYPE_CHECKING:
     from broker.services import Services
 
 DEFAULT_REGION = "us-east-1"
-_SECONDS = 30
 
 
 class AwsError(BrokerError):
@@ -72,7 +71,7 @@ async def call(
         target = next(sigv4.canonical_targets(request.target, scope.service))
         digest, now = hashlib.sha256(body).hexdigest().encode(), current_timestamp(b"", time.time())
         signing.sign(request, key, scope, now, target, list(request.fields), digest)
-    response, answer = await _send(upstreams, origin, request.head() + body)
+    response, answer = await exchange(upstreams, origin, request.head() + body)
     parsed = await asyncio.to_thread(_read, described, response, answer)
     if response.status >= 300:
         raise AwsError(operation, str(parsed.get("Error", {}).get("Code")), response.status)
@@ -128,19 +127,6 @@ def _write(
     request.headers = [(header.encode(), value.encode()) for header, value in headers.items()]
     request.index_fields()
     return described, request, body
-
-
-async def _send(upstreams: Upstreams, origin: Origin, message: bytes) -> tuple[Response, bytes]:
-    upstream = await upstreams.connect(Destination(origin, bound=True))
-    try:
-        async with asyncio.timeout(_SECONDS):
-            upstream.channel.write(message)
-            response = await upstream.next_message()
-            return response, await read_whole(upstream, response)
-    except (ConnectionError, TimeoutError):
-        raise Unreachable(f"{origin.authority} did not answer") from None
-    finally:
-        upstream.channel.abort()
 
 
 def _read(described: Any, response: Response, body: bytes) -> dict[str, Any]:

@@ -12,19 +12,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import orjson
 
 from broker.binding import Secret
+from broker.credentials.exchange import exchange
 from broker.errors import BrokerError
 from broker.hosts import Origin, parse_bound_host
-from broker.proxy.delivery import read_whole
-from broker.proxy.framing import Malformed
 from broker.proxy.messages import header_block
-from broker.proxy.upstream import Destination, Unreachable
 from broker.version import VERSION
 
 if TYPE_CHECKING:
     from broker.services import Services
 
 _URL = re.compile(r"(https?://[^/?#@*\s]+)([/?][!-\"$-~]*)?")
-_SECONDS = 30
 
 
 def origin_of(url: str) -> Origin:
@@ -52,25 +49,11 @@ class Calls(NamedTuple):
         record = {**self.who, "secrets": [self.secret.name], "method": method, "host": str(origin)}
         seq = await self.services.audit.write("mint", record | {"path": path, "decision": "allow"})
         try:
-            answer = await self._send(origin, message)
+            response, content = await exchange(self.services.upstreams, origin, message)
         except BrokerError as error:
             self.services.audit.note("outcome", {"error": str(error)}, about=seq)
             raise
-        self.services.audit.note("outcome", {"status": answer.status}, about=seq)
-        return answer
-
-    async def _send(self, origin: Origin, message: bytes) -> Answer:
-        upstream = await self.services.upstreams.connect(Destination(origin, bound=True))
-        try:
-            async with asyncio.timeout(_SECONDS):
-                upstream.channel.write(message)
-                while (response := await upstream.next_message()).status < 200:
-                    pass
-                content = await read_whole(upstream, response)
-        except (ConnectionError, TimeoutError, Malformed):
-            raise Unreachable(f"{origin.authority} gave no proper answer") from None
-        finally:
-            upstream.channel.abort()
+        self.services.audit.note("outcome", {"status": response.status}, about=seq)
         try:
             fields = orjson.loads(content)
         except orjson.JSONDecodeError:
