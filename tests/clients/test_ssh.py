@@ -121,6 +121,9 @@ def test_the_socket_outlives_a_restart_and_goes_with_its_lease(fb, host, key):
         fb.stop()
         fb.run("broker", "start")
         assert shell(lease, ssh(host)).stdout == "in\n"
+        plain = f"-o BatchMode=yes -o Port={host.port} {USER}@127.0.0.1"
+        assert thread.run(f"ssh {plain} echo in").strip() == "in"
+        assert thread.run(f"scp -O {plain}:{key}.pub /tmp/got; cat /tmp/got").strip() == public_half(key)
         assert thread.run("ssh-add -L").strip() == f"{public_half(key)} KEY"
         assert thread.run(f"fb secret run -s KEY {ssh(host, 'echo in', '-q')}").strip() == "in"
     lease.close()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from broker.channel import Accepted
 from broker.credentials.loan import Loan
-from broker.credentials.ssh import keys, purposes, wire
+from broker.credentials.ssh import keys, purposes, shims, wire
 from broker.credentials.ssh.conversation import Conversation
 from broker.credentials.ssh.loan import KNOWN_HOSTS, SIGNING_KEY, SshLoan
 from broker.credentials.ssh.purposes import HostKey
@@ -35,6 +35,8 @@ def open_socket(lease: Lease, home: Home) -> None:
     """If the lease has SSH keys. The socket goes when the lease ends."""
     if _loans(lease):
         lease.agent_socket = AgentSocket(lease, _path(lease, home, inside=False))
+        if thread := lease.caller.who.get("thread"):
+            shims.install(Kit(home, thread))
 
 
 def remove_leftovers(home: Home, thread: str | None) -> None:

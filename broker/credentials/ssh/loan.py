@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # Files beside the socket, which follow a change to the secret.
 KNOWN_HOSTS, SIGNING_KEY = ".hosts", ".pub"
+# For a shell. ssh then splits the option at spaces outside its own quotes.
+TRUST_PINS = '-o "GlobalKnownHostsFile=\\"$FB_SSH_KNOWN_HOSTS\\""'
 
 
 class SshLoan(ServedLoan):
@@ -63,8 +65,7 @@ class SshLoan(ServedLoan):
         return {"SSH_AUTH_SOCK": AGENT_SOCKET, "FB_SSH_KNOWN_HOSTS": AGENT_SOCKET + KNOWN_HOSTS}
 
     def git_settings(self) -> list[tuple[str, str]]:
-        # git hands this to a shell, and ssh then splits the option at spaces outside its own quotes.
-        logins = [("core.sshCommand", 'ssh -o "GlobalKnownHostsFile=\\"$FB_SSH_KNOWN_HOSTS\\""')]
+        logins = [("core.sshCommand", f"ssh {TRUST_PINS}")]
         signing = [
             ("gpg.format", "ssh"),
             ("gpg.ssh.program", "ssh-keygen"),
