@@ -2,15 +2,17 @@
 
 import os
 import stat
+import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from broker.door.wire import MAX_ENV_FILE_BYTES
 from broker.errors import BrokerError
 from broker.importing import dotenv_files, map_files
-from broker.importing.entries import Document
+from broker.importing.entries import Document, Entry
 from broker.threads.files import read_plain
-from vault.files import write_private
+from vault.files import move
 
 MAX_VARIABLES = 50_000
 _TOO_LARGE = f"{MAX_ENV_FILE_BYTES >> 20} MiB"
@@ -44,14 +46,35 @@ def content_of(path: str) -> bytes:
     return content
 
 
+def with_values(document: Document, values: Mapping[Entry, str], name: str) -> bytes:
+    """Its content with these entries changed. A stray quote on another line could change what that says."""
+    after = document.rewritten(values)
+    meant = [(entry.variable, values.get(entry, entry.value)) for entry in document.entries]
+    if meant != [(entry.variable, entry.value) for entry in parse(after, name).entries]:
+        raise BrokerError(
+            f"{name} would be misread once rewritten, so it was left as it is; check its quotes"
+        )
+    return after
+
+
 def swap(path: str, before: bytes, after: bytes, *, private: bool) -> None:
-    """Replace the file whole, unless someone has changed it since it was read."""
-    if content_of(path) != before:
-        raise BrokerError(f"{path} changed meanwhile, so it was left as it is; run the command again")
-    mode = stat.S_IMODE(os.stat(path).st_mode)
-    write_private(Path(path), after, overwrite=True)
-    if not private:
-        os.chmod(path, mode)
+    """Replace the file whole, under the same owner, unless someone has changed it since it was read."""
+    old = os.lstat(path)
+    try:
+        with tempfile.TemporaryDirectory(dir=os.path.dirname(path), prefix=".fb-") as folder:
+            # A kill may leave this folder behind, and `git add` must not take it.
+            Path(folder, ".gitignore").write_text("*\n")
+            with open(draft := Path(folder, "draft"), "xb") as file:
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                os.fchmod(file.fileno(), 0o600 if private else stat.S_IMODE(old.st_mode))
+                file.write(after)
+                file.flush()
+                os.fsync(file.fileno())  # The slow step comes before the last look at the file.
+            if read_plain(path, MAX_ENV_FILE_BYTES) != before:
+                raise BrokerError(f"{path} changed meanwhile, so it was left as it is; run the command again")
+            move(draft, Path(path))
+    except OSError as error:
+        raise BrokerError(f"{path} cannot be rewritten: {error.strerror}") from None
 
 
 def _decode(content: bytes) -> str:

@@ -4,7 +4,8 @@ import asyncio
 import itertools
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +17,9 @@ from broker.secret_changes import NAME, publish
 from vault import bulk
 
 _MAX_RECORDED_NAMES = 200
+
+_Place = tuple[str | None, str | None, str]  # project, file and variable
+_Key = tuple[_Place, str]  # with the value
 
 
 class Outcome(NamedTuple):
@@ -44,10 +48,12 @@ async def store(broker: Broker, candidates: Sequence[Candidate]) -> list[Outcome
 def _plan(
     candidates: Sequence[Candidate], known: Iterable[Secret], taken: set[str]
 ) -> tuple[list[Outcome], dict[str, bulk.NewVersion]]:
-    earlier = {(one.binding.project, one.binding.source, one.variable): one for one in known}
-    outcomes, versions = [], {}
-    for candidate in candidates:
-        old = earlier.pop((candidate.binding.project, candidate.binding.source, candidate.variable), None)
+    # Worktrees share a place. Their files share a secret where they agree, and else each keeps its value.
+    distinct = {(_place(one), one.value): one for one in candidates}
+    earlier = _earlier(distinct, known)
+    outcomes, versions = {}, {}
+    for key, candidate in distinct.items():
+        old = earlier.get(key)
         name = old.name if old else _free_name(candidate, taken)
         taken.add(name)
         # What the admin has bound since the first import stays.
@@ -61,8 +67,26 @@ def _plan(
         except BrokerError as error:
             raise BrokerError(f"{name}: {error}; nothing was imported") from None
         same = old and (old.value, old.binding) == (versions[name].value, binding)
-        outcomes.append(Outcome(name, "unchanged" if same else "changed" if old else "new"))
-    return outcomes, versions
+        outcomes[key] = Outcome(name, "unchanged" if same else "changed" if old else "new")
+    return [outcomes[_place(one), one.value] for one in candidates], versions
+
+
+def _earlier(keys: Collection[_Key], known: Iterable[Secret]) -> dict[_Key, Secret]:
+    """The secret that each is a version of: one from its place, with the same value if there is one."""
+    unclaimed = defaultdict(list)
+    for secret in known:
+        unclaimed[_place(secret)].append(secret)
+    found: dict[_Key, Secret] = {}
+    for same_value in (True, False):
+        for place, value in keys:
+            fitting = (one for one in unclaimed[place] if not same_value or one.value == value.encode())
+            if (place, value) not in found and (old := next(fitting, None)):
+                unclaimed[place].remove(found.setdefault((place, value), old))
+    return found
+
+
+def _place(one: Candidate | Secret) -> _Place:
+    return one.binding.project, one.binding.source, one.variable
 
 
 def _free_name(candidate: Candidate, taken: set[str]) -> str:

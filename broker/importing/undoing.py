@@ -11,6 +11,8 @@ from broker.importing import aws_keys, documents
 from broker.importing.entries import Document, Entry
 from broker.importing.projects import Place, place_of_file
 from broker.importing.references import was_imported
+from broker.policy.context import is_within
+from broker.services import Services
 
 
 def undoable(document: Document, place: Place, catalog: Catalog) -> dict[Entry, Secret]:
@@ -32,6 +34,10 @@ async def undo(broker: Broker, path: str) -> list[str]:
             raise BrokerError(
                 f"{path} is a link, which could lead anywhere; put a copy of its file there first"
             )
+        if name := _thread_that_sees(services, real_path):
+            raise BrokerError(
+                f"the thread {name} could read the values on their way; `fb thread stop {name}` comes first"
+            )
         before = await asyncio.to_thread(documents.content_of, real_path)
         document = await asyncio.to_thread(documents.parse, before, path)
         found = undoable(document, place, services.catalog)
@@ -43,6 +49,15 @@ async def undo(broker: Broker, path: str) -> list[str]:
     return [entry.variable for entry in found]
 
 
+def _thread_that_sees(services: Services, path: str) -> str | None:
+    """Its lock covers a new file only after a moment, and the draft beside it not at all."""
+    for thread in filter(None, map(services.threads.find, list(services.threads.records))):
+        options = thread.ticket.options
+        if any(is_within(path, os.path.realpath(folder)) for folder in (*options.folders, *options.reads)):
+            return thread.name
+    return None
+
+
 def _restore(path: str, before: bytes, document: Document, found: dict[Entry, Secret]) -> None:
     values = {}
     for entry, secret in found.items():
@@ -50,4 +65,4 @@ def _restore(path: str, before: bytes, document: Document, found: dict[Entry, Se
             values[entry] = aws_keys.text_of(secret, entry.variable)
         except ValueError:
             raise BrokerError(f"{secret.name} is no longer text, so nothing was put back") from None
-    documents.swap(path, before, document.rewritten(values), private=True)
+    documents.swap(path, before, documents.with_values(document, values, path), private=True)

@@ -1,6 +1,6 @@
 """Secrets on their way into the vault, grouped by where they were found."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,17 +37,20 @@ def store(admin: Admin, batches: Sequence[Batch]) -> None:
     for batch in batches:
         batch.names = [next(names) for _ in batch.candidates]
     for change, verb in (("new", "Stored"), ("changed", "Updated"), ("unchanged", "Already had")):
-        if some := [name for name, outcome in outcomes if outcome == change]:
+        if some := [name for name, outcome in dict(outcomes).items() if outcome == change]:
             output.say(f"{verb} {output.counted(len(some), 'secret')}: {listed(some, 10)}.")
+            if change == "changed":
+                output.say("`fb secret history NAME` lists the earlier versions, for `fb secret rollback`.")
 
 
-def treatment(candidate: Candidate, imported_before: set[str]) -> tuple[str, str]:
-    """What it becomes, and where it may go."""
-    if candidate.kind == "postgres":  # Each of its values names its own host.
+def treatment(candidate: Candidate, imported_before: Mapping[str, str]) -> tuple[str, str]:
+    """What it becomes, and where it may go. `imported_before` has kinds, which a new version keeps."""
+    kind_before, again = imported_before.get(candidate.variable), "secret, replacing the stored value"
+    if candidate.kind == "postgres" and kind_before in (None, "postgres"):  # Each value names its own host.
         binding = candidate.as_stored()[1]
-        return "brokered secret", f"{binding.hosts[0]}, as {binding.role}"
-    if candidate.variable in imported_before and not candidate.changes:
-        return "secret, replacing the stored value", "where it went before"
+        return again if kind_before else "brokered secret", f"{binding.hosts[0]}, as {binding.role}"
+    if kind_before and not candidate.changes:
+        return again, "where it went before"
     if not candidate.is_brokered:
         return "secret, no host", candidate.note or "a command that a person approves"
     hosts = ", ".join(candidate.wanted_binding.hosts)

@@ -46,16 +46,21 @@ def search(home: str, providers: Providers) -> Findings:
         keys, found.left = logins.ssh_keys(home, providers)
         found.others += keys
     configs = {os.path.realpath(f"{home}/{name}"): f"~/{name}" for name in mcp_configs.IN_HOME}
-    seen = set()
+    links = []
     for folder, names in _folders(found):
         for path in (os.path.normpath(f"{folder}/{name}") for name in names if _is_env_file(name)):
-            if os.path.realpath(path) not in seen:
-                seen.add(os.path.realpath(path))
+            if os.path.islink(path):  # An agent's link would make another project's secrets this one's.
+                links.append(path)
+            else:
                 with found.going_on():
                     found.files.append(VariableFile(path, providers, {}, home))
         for path in (os.path.normpath(f"{folder}/{name}") for name in mcp_configs.IN_PROJECT):
             if os.path.isfile(path):
                 configs.setdefault(os.path.realpath(path), path)
+    read = {os.path.realpath(file.path) for file in found.files}
+    for path in links:
+        if (target := os.path.realpath(path)) not in read:
+            found.left.append(f"{path}: a link to {target}, not followed; `fb secret import FILE` follows it")
     for path, label in configs.items():
         if os.path.isfile(path):
             with found.going_on():

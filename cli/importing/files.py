@@ -1,6 +1,7 @@
 """One file of variables: previewing it, leaving references in it, and saying what it still gives away."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -14,8 +15,11 @@ from broker.importing.projects import place_of_file
 from broker.importing.recognising import is_secret
 from broker.importing.references import listed
 from broker.providers import Providers
+from broker.scrub.scrubber import MIN_VALUE_BYTES
 from cli import output
 from cli.importing.batches import Batch, treatment
+
+_REFERENCE = re.compile(SCHEME.encode() + rb"[\w.-]+")
 
 
 class VariableFile:
@@ -32,9 +36,11 @@ class VariableFile:
         self._other_links = os.stat(self._real_path).st_nlink - 1
         self._replaced: dict[Entry, str] = {}
 
-    def preview(self, imported_before: set[str]) -> None:
+    def preview(self, imported_before: Mapping[str, str]) -> None:
         """Names only: a setting's value is not shown either, in case it is a secret after all."""
         secrets = {entry: candidate for candidate in self.batch.candidates for entry in candidate.entries}
+        if os.path.islink(self.path):
+            output.say(f"{self.path} is a link to {self._real_path}.")
         rows = []
         for entry in self.document.entries:
             if entry is not self.document.effective[entry.variable]:
@@ -46,9 +52,12 @@ class VariableFile:
             rows.append((entry.line, entry.variable, *becomes))
         if rows:
             output.table(("LINE", "VARIABLE", "BECOMES", "GOES TO"), rows)
+
+    def warnings(self) -> Iterator[str]:
+        yield from map(str, self.document.problems)
         for mark, what in (("${", "${...}"), ("`", "backticks")):
-            if some := [entry.variable for entry in secrets if mark in entry.value]:
-                output.say(f"Stored as typed, {what} included: {listed(some)}.")
+            if some := [one.variable for one in self.batch.candidates if mark in one.value]:
+                yield f"stored as typed, {what} included: {listed(some)}"
 
     def replace(self) -> None:
         """Only once the batch is stored. An earlier line with the same value gets the reference too."""
@@ -62,12 +71,9 @@ class VariableFile:
             for entry in self.document.entries
             if (name := names.get((entry.variable, entry.value)))
         }
-        after = self.document.rewritten(references)
-        meant = [(entry.variable, references.get(entry, entry.value)) for entry in self.document.entries]
-        if meant != [(entry.variable, entry.value) for entry in documents.parse(after, self.path).entries]:
-            raise BrokerError(f"{self.path} would not read the same with references, so it was left as it is")
+        after = documents.with_values(self.document, references, self.path)
         documents.swap(self._real_path, self._content, after, private=False)
-        self._replaced = references
+        self._replaced, self._content = references, after
         output.say(f"{self.path} now has {output.counted(len(references), 'reference')} in place of values.")
 
     def still_readable(self) -> Iterator[str]:
@@ -84,6 +90,8 @@ class VariableFile:
         ]
         if unused:
             yield f"{self.path}, line {listed(unused)}: commented out or set again, so not imported"
+        if repeating := self._lines_with_a_replaced_value():
+            yield f"{self.path}, line {listed(repeating)}: repeats a value that was imported"
         if document.problems:
             lines = listed(str(problem.first) for problem in document.problems)
             yield f"{self.path}, line {lines}: could not be read, and may hold a secret"
@@ -91,6 +99,24 @@ class VariableFile:
             yield f"{self.path}: another hard link to it still has the old content"
         if taken and self._is_tracked():
             yield f"{self.path}: git tracks it, so its history may hold these values; rotate them"
+
+    def _lines_with_a_replaced_value(self) -> list[str]:
+        """In a comment, say, or inside a setting. Lines count as they are now."""
+        values = {entry.value.encode() for entry in self._replaced if len(entry.value) >= MIN_VALUE_BYTES}
+        starts = {value[:MIN_VALUE_BYTES] for value in values}  # so that the work is linear
+        lengths = set(map(len, values))
+        return [
+            str(number)
+            for number, line in enumerate(
+                _REFERENCE.sub(b"", self._content).splitlines() if values else (), 1
+            )
+            if any(
+                line[at : at + length] in values
+                for at in range(len(line))
+                if line[at : at + MIN_VALUE_BYTES] in starts
+                for length in lengths
+            )
+        ]
 
     def _is_tracked(self) -> bool:
         git = shutil.which("git")

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import typer
@@ -31,6 +32,23 @@ class _Session:
         self.providers = Providers(settings["providers"])
         self.home: str = settings["user-home"] or os.path.expanduser("~")
 
+    @cached_property
+    def _stored(self) -> list[dict[str, Any]]:
+        return [secret for secret in ask("secrets") if "problem" not in secret]
+
+    def imported_before(self, batch: Batch) -> dict[str, str]:
+        """The kind of each variable that is already stored from the same place."""
+        return {
+            secret["variable"] or secret["name"]: secret["kind"]
+            for secret in self._stored
+            if (secret["project"], secret["source"]) == (batch.project, batch.source)
+        }
+
+    def summary(self, batch: Batch) -> str:
+        before = self.imported_before(batch)
+        again = [candidate.variable for candidate in batch.candidates if candidate.variable in before]
+        return batch.summary + (f"; replaces the stored {listed(again)}" if again else "")
+
     def prove(self) -> None:
         self.admin.prove_for(self._context)
 
@@ -38,8 +56,8 @@ class _Session:
 def from_file(context: typer.Context, path: str, hosts: Sequence[str], replace: bool, yes: bool) -> None:
     session = _Session(context)
     file = VariableFile(path, session.providers, _by_variable(hosts), session.home)
-    file.preview(_imported_before(file.batch))
-    _report_problems([file])
+    file.preview(session.imported_before(file.batch))
+    _warn_about([file])
     if file.batch.candidates:
         what = output.counted(len(file.batch.candidates), "secret")
         output.confirm(f"Import {what}{', and leave references in the file' * replace}?", yes)
@@ -47,6 +65,7 @@ def from_file(context: typer.Context, path: str, hosts: Sequence[str], replace: 
         batches.store(session.admin, [file.batch])
         if replace:
             file.replace()
+        if replace and not os.path.islink(path):
             output.say(f"`fb secret import {shlex.quote(path)} --undo` puts the values back.")
         output.say(f"Use them with `fb secret run --env-file {shlex.quote(path)} -- COMMAND`.")
     elif file.document.problems and not file.document.entries:
@@ -81,7 +100,7 @@ def from_command(
         if not candidates:
             raise BrokerError("nothing in the command's output looks like a secret; name one with --name")
     batch = Batch(command, candidates)
-    again = _imported_before(batch)
+    again = session.imported_before(batch)
     rows = ((one.variable, *batches.treatment(one, again)) for one in candidates)
     output.table(("VARIABLE", "BECOMES", "GOES TO"), rows)
     if not name:  # With a name, the person has said all that there is to confirm.
@@ -101,11 +120,11 @@ def discover(context: typer.Context, replace: bool, yes: bool) -> None:
     profiles = []
     with found.going_on():
         profiles = aws.profiles_found()
-    _report_problems(found.files)
+    _warn_about(found.files)
     # A person's own logins come first, and so get the plain names.
     offered = [*found.others, *(file.batch for file in found.files if file.batch.candidates)]
     rows = [(f"the AWS profile {profile}", "its key, roles or SSO") for profile in profiles]
-    rows += [(batch.label, batch.summary) for batch in offered]
+    rows += [(batch.label, session.summary(batch)) for batch in offered]
     marks = checklist.choose(rows, yes) if rows else []
     profiles = [profile for profile, on in zip(profiles, marks, strict=False) if on]
     chosen = [batch for batch, on in zip(offered, marks[len(rows) - len(offered) :], strict=True) if on]
@@ -145,19 +164,11 @@ def _by_variable(options: Sequence[str]) -> dict[str, list[str]]:
     return hosts
 
 
-def _imported_before(batch: Batch) -> set[str]:
-    return {
-        secret["variable"] or secret["name"]
-        for secret in ask("secrets")
-        if "problem" not in secret and (secret["project"], secret["source"]) == (batch.project, batch.source)
-    }
-
-
-def _report_problems(files: Iterable[VariableFile]) -> None:
+def _warn_about(files: Iterable[VariableFile]) -> None:
     sys.stdout.flush()
     for file in files:
-        for problem in file.document.problems:
-            tell(f"fb: {file.path}: {problem}")
+        for warning in file.warnings():
+            tell(f"fb: {file.path}: {warning}")
 
 
 def _end_with(still_readable: Iterable[str]) -> bool:

@@ -17,7 +17,7 @@ _URL = re.compile(
 _MAX_BYTES = 4096
 _MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full", "no-verify")
 # These concern the way to the server, which is the broker's business.
-_OF_THE_WAY = re.compile(r"ssl.*|channel_binding|gss.*|require_auth|requiressl")
+_OF_THE_WAY = re.compile(r"ssl.*|channel_binding|gss.*|require_auth|requiressl|oauth_.*|scram_.*")
 _OVERRIDING = ("host", "hostaddr", "port", "user", "password", "dbname", "service", "passfile")
 _LIKE_DATA = re.compile(r"[A-Za-z_-]{,15}|[0-9]{,15}")
 
@@ -38,6 +38,10 @@ class Url:
             raise BrokerError(
                 "a postgres secret is a URL, postgres://USER:PASSWORD@HOST[:PORT]/DATABASE, "
                 "with any / or space in the password percent-encoded"
+            )
+        if re.search(r"@.*\?", match["password"]):  # As in u:pw@a.example?name=me@b.example
+            raise BrokerError(
+                "the URL could name two hosts; percent-encode any @ that is not before the host"
             )
         origin = parse_authority("https", with_default_port(match["host"], PORT))
         if origin is None:

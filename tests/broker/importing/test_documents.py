@@ -1,5 +1,6 @@
 import io
 import json
+import os
 
 import pytest
 import yaml
@@ -135,3 +136,17 @@ def test_a_file_that_changed_meanwhile_is_left_alone(tmp_path):
     with pytest.raises(BrokerError, match="changed meanwhile"):
         documents.swap(str(tmp_path / ".env"), b"A=read", b"A=fb://A", private=False)
     assert (tmp_path / ".env").read_text() == "A=edited"
+
+
+def test_values_that_a_stray_quote_would_swallow_are_not_written():
+    document = documents.parse(b'A=" \nB=fb://B\n', ".env")
+    with pytest.raises(BrokerError, match="misread"):
+        documents.with_values(document, {document.effective["B"]: "two\nlines"}, ".env")
+
+
+def test_a_swapped_file_keeps_its_owner_and_group(tmp_path):
+    (file := tmp_path / ".env").write_bytes(b"A=1")
+    owner = (1234, 5678) if os.getuid() == 0 else (os.getuid(), max([os.getgid(), *os.getgroups()]))
+    os.chown(file, *owner)
+    documents.swap(str(file), b"A=1", b"A=2", private=True)
+    assert (file.read_bytes(), file.stat().st_uid, file.stat().st_gid) == (b"A=2", *owner)

@@ -66,6 +66,28 @@ def test_a_checklist_one_proof_and_what_is_still_readable(new_fb):
     assert "fb secret run -s LOCAL_API_KEY --" in ending
 
 
+def test_worktrees_share_what_they_agree_on_and_a_link_is_not_followed(fb, project, git, tmp_path):
+    outside = project("THEIRS_SECRET=abc\n", name="outside", imported=False)
+    (tmp_path / "all").mkdir()
+    main = project("SAME_SECRET=${X}\nOWN_SECRET=main\n", name="all/main", imported=False)
+    git(main, "init")
+    git(main, "commit", "--allow-empty", "-m", "First")
+    git(main, "worktree", "add", "../side")
+    side = project("SAME_SECRET=${X}\nOWN_SECRET=side\n", name="all/side", imported=False)
+    (main / ".env.local").symlink_to(outside / ".env")
+    done = fb.admin("secret", "import", "--discover", "--yes", cwd=main.parent)
+    assert "Stored 3 secrets" in done.stdout
+    assert "main/.env.local: a link to" in done.stdout
+    assert "${...} included: SAME_SECRET" in done.stderr
+
+    done = fb.admin("secret", "import", "--discover", "--replace", "--yes", cwd=main.parent)
+    assert "Already had 3 secrets" in done.stdout
+    assert "replaces the stored" in done.stdout
+    assert (main / ".env").read_text() == "SAME_SECRET=fb://SAME_SECRET\nOWN_SECRET=fb://OWN_SECRET\n"
+    assert (side / ".env").read_text() == "SAME_SECRET=fb://SAME_SECRET\nOWN_SECRET=fb://main.OWN_SECRET\n"
+    assert (outside / ".env").read_text() == "THEIRS_SECRET=abc\n"
+
+
 def test_an_aws_profile_by_name(own_fb):
     (own_fb.user_home / ".aws").mkdir()
     (own_fb.user_home / ".aws/credentials").write_text(FILES[".aws/credentials"])

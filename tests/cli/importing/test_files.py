@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.fb import MARKER
 from tests.support.terminal import converse
+from tests.support.threads import live_thread
 
 TOKEN = "ghp_" + "a1B2" * 9
 ENV = (
@@ -49,6 +50,14 @@ def test_undo_gives_back_only_what_came_from_that_file(fb, project):
     assert (folder / ".env").read_text() == f"UNDO_SECRET=mine\n{planted}"
 
 
+def test_undo_waits_for_the_end_of_a_thread_that_sees_the_file(fb, project):
+    folder = project("WATCHED_SECRET=mine\n")
+    with live_thread(fb, "--name", "watcher", cwd=folder):
+        done = fb.admin("secret", "import", ".env", "--undo", "--yes", cwd=folder, status=125)
+    assert "`fb thread stop watcher`" in done.stderr
+    assert (folder / ".env").read_text() == "WATCHED_SECRET=fb://WATCHED_SECRET\n"
+
+
 def test_nothing_changes_without_a_yes_and_the_proof(fb, project):
     folder = project("UNASKED_SECRET=abc\n", imported=False)
     fb.admin("secret", "import", ".env", "--replace", cwd=folder, status=125)
@@ -70,17 +79,17 @@ def test_a_second_import_keeps_the_binding_and_one_misfit_stops_it_all(fb, proje
 
 def test_it_ends_with_what_is_still_readable(fb, project, git):
     text = '# OLD_SECRET=hunter1\nTWICE_SECRET=hunter2\nTWICE_SECRET=hunter3\nBROKEN="hunter4\n'
+    text += "LOGIN=me/hunter3\n"
     folder = project(text, imported=False)
     git(folder, "init")
     git(folder, "add", ".env")
     done = fb.admin("secret", "import", ".env", "--replace", "--yes", cwd=folder)
     assert "line 4 cannot be read" in done.stderr
     ending = done.stdout.partition("Still readable")[2]
-    assert all(
-        words in ending for words in ("line 1, 2: commented out", "line 4: could not", "git tracks it")
-    )
+    for words in ("line 1, 2: commented out", "line 4: could not", "line 5: repeats", "git tracks it"):
+        assert words in ending
     assert "hunter" not in done.stdout + done.stderr
-    assert (folder / ".env").read_text() == text.replace("hunter3", "fb://TWICE_SECRET")
+    assert (folder / ".env").read_text() == text.replace("=hunter3", "=fb://TWICE_SECRET")
 
 
 def test_a_json_map_in_a_terminal(fb):

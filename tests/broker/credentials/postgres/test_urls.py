@@ -30,6 +30,7 @@ def test_the_way_to_the_server_and_the_childs_url(given, way, for_child):
         "postgres://u:hunter2@a.test/x?host=b.test", "postgres://u:hun/ter2@a.test/x", "postgres://u@a.test/x",
         "postgres://u:hunter2@a.test/x?sslcert=c", "postgres://u:hunter2%00@a.test/x",
         "postgres://u:hunter2@a.test:99999/x", "postgres://u:hunter2@a.test/x?sslmode=hunter2",
+        "postgres://u:hunter2@a.test?application_name=me@b.test",
     ],
 )  # fmt: skip
 def test_a_url_that_cannot_be_brokered_is_refused_unquoted_and_still_imports(given):
