@@ -2,14 +2,20 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from broker.audit import NOTE_SECONDS, PRUNE_STEP, Audit, Waiting
 from broker.log import explain, log
 from vault.audit import Entry
 from vault.postgres.audit import LaneStore
 
+if TYPE_CHECKING:
+    from broker.team.replica import Replica
+
+_USES = frozenset({"request", "lease", "injection", "presign"})
 _PRUNE_SECONDS = 1
 _PRUNE_RETRY_SECONDS = 60
 _RETRY_SECONDS = 1
@@ -18,6 +24,7 @@ _MAX_KEPT_NOTES = 10_000
 
 class SharedAudit(Audit):
     store: LaneStore
+    replica: "Replica | None" = None
 
     def __init__(self, store: LaneStore, max_records: int) -> None:
         super().__init__(store, max_records)
@@ -25,6 +32,16 @@ class SharedAudit(Audit):
         self._pruner = ThreadPoolExecutor(1, "audit pruning")
         self._commit: asyncio.Future[int] | None = None
         self._next_pruning = 0.0
+
+    def write(self, event: str, fields: Mapping[str, Any]) -> asyncio.Future[int]:
+        """No record, no use. So this is where a replica that may have missed a revocation stops every use."""
+        if event in _USES and self.replica and not self.replica.is_fresh:
+            return asyncio.create_task(self._write_once_fresh(self.replica, event, fields))
+        return super().write(event, fields)
+
+    async def _write_once_fresh(self, replica: "Replica", event: str, fields: Mapping[str, Any]) -> int:
+        await replica.require_fresh()  # Catching up ends the connections that a change forbids.
+        return await super().write(event, fields)
 
     def flush(self) -> None:
         """Start a commit, unless one is under way: its end starts the next."""

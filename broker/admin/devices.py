@@ -13,7 +13,7 @@ from broker.admin.proof import TheBroker
 from broker.core import Broker
 from broker.errors import BrokerError
 from broker.permissions.rulebook import checked
-from broker.team import devices
+from broker.team import board, devices
 from broker.team.devices import Device, Devices
 from broker.team.protocol import enrolment_code
 
@@ -74,9 +74,14 @@ async def change(broker: TheBroker, terms: Terms) -> None:
 @proven.post("/remove")
 async def remove(broker: TheBroker, terms: Terms) -> None:
     await _change(broker, "device rm", terms, lambda known: known.remove(terms.name))
+    # Else its questions would stay in the queue, and the next device of that name would inherit its grants.
+    ending = partial(board.edited, lambda old: old.ending(devices.scope_prefix(terms.name)), time.time())
+    await asyncio.to_thread(broker.documents.update, board.DOCUMENT, ending, b"")
+    await broker.catch_up()
 
 
 async def _change(broker: Broker, action: str, terms: Terms, edit: Callable[[Devices], None]) -> None:
-    async with broker.services().audit.change(action, device=terms.name[:64], secrets=terms.secrets or []):
+    facts = terms.model_dump(include={"secrets", "days", "uid", "rules"}, exclude_none=True)
+    async with broker.services().audit.change(action, device=terms.name[:64], **facts):
         await asyncio.to_thread(broker.documents.update, devices.DOCUMENT, partial(devices.edited, edit), b"")
         await broker.catch_up()

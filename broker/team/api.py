@@ -5,24 +5,31 @@ import hashlib
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import orjson
 from pydantic import BaseModel
 
 from broker.credentials.kinds import kind_named
+from broker.errors import BrokerError, Refusal
+from broker.permissions.callers import caller_elsewhere
 from broker.policy.redaction import redact_action
 from broker.services import Services
-from broker.team import devices
-from broker.team.board import Changes
+from broker.team import devices, vetting
+from broker.team.board import Ask, Board, Changes
 from broker.team.devices import Device, Devices
 from broker.team.protocol import POLL_SECONDS, Borrowing, Loans, Login, State, Welcome
 from broker.team.replica import Replica
 
+_POST_GAP_SECONDS = 0.05  # Each change to the board wakes every device.
+_OF_THE_BROKERS_MACHINE = {"pins": (), "consents": ()}
+
 _Listing = tuple[str, list[dict[str, Any]]]
 # For each state of the vault, and each choice of secrets: many devices share one.
 _listings: WeakKeyDictionary[asyncio.Event, dict[tuple[str, ...], _Listing]] = WeakKeyDictionary()
+_boards: WeakKeyDictionary[asyncio.Event, dict[str, Board]] = WeakKeyDictionary()
+_NO_BOARD = Board()
 
 
 async def enrol(services: Services, replica: Replica, body: bytes) -> Welcome:
@@ -47,16 +54,38 @@ async def loans(_services: Services, replica: Replica, device: Device, body: byt
 
 
 async def asks(services: Services, replica: Replica, device: Device, body: bytes) -> Changes:
-    board = replica.board
-    news = board.admissible(Changes.model_validate_json(body), device.scope_prefix, device.who, time.time())
-    for ask in (ask for ask in news.asks if ask.id not in board.asks and not ask.used):
-        # Not a "prompt": the report could not judge it again without the device's files.
-        request = redact_action(ask.decision.action, services.catalog.recognisable_values()).to_json()
-        record = {**ask.who, "request": request, "decision": "ask", "approval": ask.id}
-        ask.prompt = await services.audit.write("device prompt", record)
-    if news:
-        await replica.post(news)
+    """One call at a time, so that each is measured against all that came before it."""
+    if device.name in (asking := replica.visitors.asking):
+        raise BrokerError("this device is posting already; try again")
+    asking.add(device.name)
+    posting = asyncio.create_task(_post(services, replica, device, body))
+    posting.add_done_callback(lambda _: asking.remove(device.name))
+    await asyncio.shield(posting)  # Hanging up does not end the device's turn.
     return Changes()
+
+
+async def _post(services: Services, replica: Replica, device: Device, body: bytes) -> None:
+    if news := vetting.admissible(replica.board, Changes.model_validate_json(body), device, time.time()):
+        for ask in [ask for ask in news.asks if ask.id not in replica.board.asks]:
+            await _take_in(services, replica, device, ask)
+        await replica.post(news)
+        await asyncio.sleep(_POST_GAP_SECONDS)
+
+
+async def _take_in(services: Services, replica: Replica, device: Device, ask: Ask) -> None:
+    rules = [rule for tier in ask.tiers for rule in tier.rules]
+    caller = caller_elsewhere(ask.who, ask.cwd, ask.scope)
+    try:
+        replica.visitors.ration.spend(f"scopes of {device.name}", rules, time.time())
+        ask.tiers = await asyncio.to_thread(
+            vetting.offered, ask, services.gate.policy(caller), caller.context
+        )
+    except Refusal:
+        ask.tiers = []  # It can still be allowed once.
+    # Not a "prompt": the report could not judge it again without the device's files.
+    request = redact_action(ask.decision.action, services.catalog.recognisable_values()).to_json()
+    record = {**ask.who, "request": request, "decision": "ask", "approval": ask.id}
+    ask.prompt = await services.audit.write("device prompt", record)
 
 
 async def state(services: Services, replica: Replica, device: Device, body: bytes) -> State:
@@ -76,9 +105,15 @@ def _parts(services: Services, replica: Replica, device: Device) -> dict[str, tu
     listings, rulebook = _listings.setdefault(replica.changed, {}), services.gate.rulebook
     if device.secrets not in listings:
         found = filter(None, map(services.catalog.find, filter(device.may_use, services.catalog.names())))
-        listed = [one.describe() for one in found if kind_named(one.kind).is_brokered(one.binding)]
+        listed = [
+            one.describe() | _OF_THE_BROKERS_MACHINE
+            for one in found
+            if kind_named(one.kind).is_brokered(one.binding)
+        ]
         listings[device.secrets] = _stamp(orjson.dumps(listed)), listed
-    board = replica.board.part_of(device.scope_prefix)
+    if replica.changed not in _boards:
+        _boards[replica.changed] = replica.board.by_device()
+    board = _boards[replica.changed].get(device.scope_prefix, _NO_BOARD)
     return {
         "rules": (f"{rulebook.version} {len(rulebook.text)}", rulebook.text),
         "device_rules": (_stamp(device.rules.encode()), device.rules),
@@ -95,9 +130,14 @@ def _welcome(device: Device, credential: str) -> Welcome:
     return Welcome(device=device.name, user=device.user, expires=device.expires, credential=credential)
 
 
-OPERATIONS: dict[bytes, Callable[[Services, Replica, Device, bytes], Awaitable[BaseModel]]] = {
-    b"/v1/identify": identify,
-    b"/v1/loans": loans,
-    b"/v1/asks": asks,
-    b"/v1/state": state,
+class Operation(NamedTuple):
+    answer: Callable[[Services, Replica, Device, bytes], Awaitable[BaseModel]]
+    max_bytes: int
+
+
+OPERATIONS = {
+    b"/v1/identify": Operation(identify, 1 << 10),
+    b"/v1/loans": Operation(loans, 256 << 10),
+    b"/v1/asks": Operation(asks, vetting.MAX_BYTES),
+    b"/v1/state": Operation(state, 1 << 10),
 }

@@ -1,17 +1,18 @@
 """The approvals and grants that replicas and devices share. No I/O."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, ValidationError
 
-from broker.errors import Refusal
 from broker.permissions.approvals import LIFETIME_SECONDS, State
 from broker.policy.decision import Decision
 from broker.policy.rules import Rule
 from broker.policy.tiers import Tier
 
+DOCUMENT = "approvals"
 _USED_SECONDS = 60  # Long enough for everyone who waited to see the answer.
-_MAX_ASKS_OF_DEVICE, _MAX_BYTES_OF_DEVICE = 100, 1 << 20
 
 
 class Ask(BaseModel):
@@ -25,7 +26,7 @@ class Ask(BaseModel):
     since: float
     state: State
     used: bool
-    waiting: int
+    waiting: int = Field(ge=0, lt=1 << 31)
     prompt: int | None
     code_for: str
     code: str
@@ -72,29 +73,34 @@ class Board(BaseModel):
 
     def part_of(self, prefix: str) -> "Board":
         """What one device may see."""
-        asks = (
-            ask.model_copy(update={"code": ""}) for ask in self.asks.values() if ask.scope.startswith(prefix)
-        )
-        grants = (grant for grant in self.grants.values() if grant.scope.startswith(prefix))
-        return Board(asks={ask.id: ask for ask in asks}, grants={grant.id: grant for grant in grants})
+        return self.by_device().get(prefix, Board())
 
-    def admissible(self, changes: Changes, prefix: str, who: dict[str, str], now: float) -> Changes:
-        """A device may ask, and may give up what is its own. It answers nothing and grants nothing."""
+    def by_device(self) -> dict[str, "Board"]:
+        """Under the prefix of its scopes."""
+        parts: defaultdict[str, Board] = defaultdict(Board)
+        for ask in self.asks.values():
+            parts[_prefix(ask.scope)].asks[ask.id] = ask.model_copy(update={"code": ""})
+        for grant in self.grants.values():
+            parts[_prefix(grant.scope)].grants[grant.id] = grant
+        return dict(parts)
+
+    def ending(self, prefix: str) -> Changes:
+        """What refuses every ask with this prefix, and ends every grant."""
         own = self.part_of(prefix)
-        asks = []
-        for ask in changes.asks:
-            if ask.scope.startswith(prefix) and (ask.id in own.asks or ask.id not in self.asks):
-                unanswered = {"state": "pending", "code": "", "code_for": "", "prompt": None}
-                stamped = {"asked": now, "since": now, "who": said_by_device(ask.who) | who}
-                tiers = [tier for tier in ask.tiers if all(map(_is_as_shown, tier.rules))]
-                asks.append(ask.model_copy(update={**unanswered, **stamped, "tiers": tiers}))
-        kept = [ask for ask in ({ask.id: ask for ask in asks} | own.asks).values() if not ask.used]
-        size = sum(len(ask.model_dump_json()) for ask in kept)
-        if len(kept) > _MAX_ASKS_OF_DEVICE or size > _MAX_BYTES_OF_DEVICE:
-            asks = [ask for ask in asks if ask.id in own.asks]
-            if not asks:
-                raise Refusal("this device has too many approvals waiting")
-        return Changes(asks=asks, ended_grants=[key for key in changes.ended_grants if key in own.grants])
+        asks = [ask.model_copy(update={"state": "denied", "used": True}) for ask in own.asks.values()]
+        return Changes(asks=asks, ended_grants=list(own.grants))
+
+
+def parsed(stored: bytes) -> Board:
+    try:
+        return Board.model_validate_json(stored or b"{}")
+    except ValidationError:  # Another version wrote it. Whoever still waits asks again.
+        return Board()
+
+
+def edited(changes_for: Callable[[Board], Changes], now: float, stored: bytes) -> bytes:
+    board = parsed(stored)
+    return board.after(changes_for(board), now).model_dump_json().encode()
 
 
 def said_by_device(who: dict[str, Any]) -> dict[str, str]:
@@ -105,9 +111,8 @@ def said_by_device(who: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _is_as_shown(rule: Rule) -> bool:
-    """A person is shown a rule's capability and first pattern, so it must hold nothing more."""
-    return rule.effect == "allow" and len(rule.match) == 1 and not (rule.regex or rule.examples)
+def _prefix(scope: str) -> str:
+    return "".join(scope.partition(": ")[:2])
 
 
 def _lifetime(ask: Ask) -> float:

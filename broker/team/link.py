@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -11,7 +12,7 @@ import orjson
 from broker import secret_changes
 from broker.binding import Secret
 from broker.credentials.loan import Lender, Loan
-from broker.errors import BrokerError
+from broker.errors import BrokerError, Refusal
 from broker.log import explain, log
 from broker.permissions import changes
 from broker.permissions.callers import Caller
@@ -19,6 +20,7 @@ from broker.permissions.rulebook import Rulebook, checked
 from broker.policy.project import narrowing
 from broker.proxy.upstream import TEAM, Unreachable
 from broker.services import Services
+from broker.team.board import Changes
 from broker.team.connection import Membership
 from broker.team.devices import scope_prefix
 from broker.team.mirror import Mirror
@@ -30,6 +32,7 @@ from vault.records import SECRET, Record
 _DEVICE_RULES, _SECRETS = "device-rules", "team-secrets"
 _RETRY_SECONDS = (0.2, 0.5, 1, 2, 5)
 _FIRST_CONTACT_SECONDS = 3
+_MAX_WORDS = _MAX_WORD = 128  # of a command. The team only looks for its subcommand.
 _DECIDED_THERE = ("http", "aws", "secret")
 
 
@@ -73,9 +76,8 @@ class Link:
         wanted = [Wanted(name=secret.name, variable=secret.variable) for secret in secrets]
         # The team needs to know of no other variable, and one holds this device's proxy login.
         told = {name: "" for name in inherited if name == "AWS_ENDPOINT_URL"}
-        lent = (
-            await self._ask_for(wanted, caller, wait, command=list(command), inherited=told) if wanted else []
-        )
+        words = [os.fsencode(word[-_MAX_WORD:]).decode(errors="replace") for word in command[:_MAX_WORDS]]
+        lent = await self._ask_for(wanted, caller, wait, command=words, inherited=told) if wanted else []
         lender = Lender(self._services, caller)
         return [
             RelayedLoan(secret, lender, RelayedLoan.kept(one))
@@ -100,8 +102,11 @@ class Link:
             interactive=caller.interactive,
             narrowing=rules,
         )
+        asker.require_small()
         borrowing = Borrowing(asker=asker, secrets=wanted, wait=min(wait, 1e6), **more)
-        return Loans.model_validate_json(await self._call("loans", borrowing.model_dump_json())).loans
+        return Loans.model_validate_json(
+            await self._call("loans", borrowing.model_dump_json(exclude_defaults=True))
+        ).loans
 
     async def _call(self, operation: str, body: str) -> bytes:
         """On a warm connection if there is one. Each call is safe to repeat."""
@@ -170,14 +175,28 @@ class Link:
     async def _share(self) -> None:
         queue = self._services.gate.approvals
         while True:
-            await queue.change_after(
-                queue.revision, _RETRY_SECONDS[0] if queue.kept() else _RETRY_SECONDS[-1]
-            )
+            # Neither a grant's end nor a change in who waits is announced.
+            is_quiet = not (queue.kept() or self._services.gate.grants or self._mirror.outgoing())
+            await queue.change_after(queue.revision, _RETRY_SECONDS[-1] if is_quiet else _RETRY_SECONDS[0])
             await asyncio.sleep(0.01)  # Its record is written by then.
-            if news := self._mirror.outgoing():
-                with suppress(BrokerError):  # It is sent again.
-                    await self._call("asks", news.model_dump_json())
-                    self._mirror.sent(news)
+            news = self._mirror.outgoing()
+            with suppress(BrokerError):  # It is sent again.
+                # One by one, so that an ask which the team refuses holds up no other.
+                for part in [
+                    Changes(ended_grants=news.ended_grants),
+                    *(Changes(asks=[ask]) for ask in news.asks),
+                ]:
+                    if part:
+                        await self._post(part)
+
+    async def _post(self, news: Changes) -> None:
+        try:
+            await self._call("asks", news.model_dump_json())
+            self._mirror.sent(news)
+        except Refusal as error:
+            for ask in news.asks:
+                log.warning("approval %s cannot go to the team: %s", ask.id, error)
+                self._mirror.give_up(ask)
 
 
 def _without_value(name: str, kind: str, version: int, created: int, **binding: Any) -> Record:

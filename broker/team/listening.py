@@ -12,6 +12,7 @@ from broker.errors import BrokerError
 from broker.home import socket_address
 from broker.hosts import parse_authority
 from broker.serving import Serving
+from broker.team.crowd import Crowd
 from broker.team.session import TeamSession
 from broker.team.status import Status
 from broker.team.throttle import Throttle
@@ -24,6 +25,7 @@ class TeamPorts:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._throttle = Throttle()
+        self._strangers = Crowd[Accepted]()  # by address, until they log in
         self._sessions: dict[TeamSession, Accepted] = {}
         self._servers: list[asyncio.Server] = []
         self._status: asyncio.Server | None = None
@@ -56,7 +58,7 @@ class TeamPorts:
     async def _serve(self, channel: Accepted) -> None:
         if len(self._sessions) >= _MAX_CONNECTIONS:
             return
-        session = TeamSession(self._broker, self._throttle, channel)
+        session = TeamSession(self._broker, self._throttle, self._strangers, channel)
         self._sessions[session] = channel
         try:
             await session.serve()

@@ -29,10 +29,14 @@ class Mirror:
         self._prefix = prefix
         self._approvals: dict[str, Approval] = {}
         self._told: dict[str, _Told] = {}
-        self._grants: set[str] = set()
+        self._grants: set[str] = set()  # those on the board
+        self._held: set[str] = set()  # those in the gate, when it was last looked at
+        self._ended: dict[str, float] = {}  # each with a time after which no board can hold it
+        self.is_behind = False  # The board has an ask for which the queue had no place.
 
     def outgoing(self) -> Changes:
         queue, grants = self._gate.approvals, self._gate.grants
+        self._notice_endings()
         self._approvals |= {one.id: one for one in queue.kept() if one.prompt is not None}
         latest = time.time() + _MAX_GRANT_SECONDS
         return Changes(
@@ -62,12 +66,19 @@ class Mirror:
                 self._approvals.pop(ask.id, None)
         self._grants = (self._grants | {grant.id for grant in changes.grants}) - set(changes.ended_grants)
 
+    def give_up(self, ask: Ask) -> None:
+        """The board will not take it, so nobody could answer it."""
+        if approval := self._approvals.pop(ask.id, None):
+            self._gate.approvals.settle(approval, "denied")
+            self._gate.approvals.forget(approval)
+
     def incoming(self, board: Board) -> None:
         self._take_grants(board)
-        queue = self._gate.approvals
+        queue, self.is_behind = self._gate.approvals, False
         for ask in board.asks.values():
             if ask.id not in self._told and ask.id not in self._approvals and not ask.used:
                 self._adopt(ask)
+                self.is_behind |= ask.id not in self._approvals
             if approval := self._approvals.get(ask.id):
                 approval.waiting_elsewhere = ask.waiting if approval.is_adopted else 0
                 if approval.state == "pending" and ask.state != "pending":
@@ -75,19 +86,28 @@ class Mirror:
                     queue.settle(approval, ask.state)
                 if ask.used:
                     queue.forget(approval)
-        self._told = {
-            key: told for key, told in self._told.items() if key in board.asks or key in self._approvals
-        }
+        # An ask of our own that the board lacks is told again.
+        adopted = {key for key, approval in self._approvals.items() if approval.is_adopted}
+        self._told = {key: told for key, told in self._told.items() if key in board.asks or key in adopted}
+
+    def _notice_endings(self) -> None:
+        """A board from before a grant ended here must not bring it back."""
+        now, held = time.time(), {grant.id for grant in self._gate.grants}
+        if ended := self._held - held:
+            self._ended = {key: until for key, until in self._ended.items() if until > now}
+            self._ended |= dict.fromkeys(ended, now + _MAX_GRANT_SECONDS)
+        self._held = held
 
     def _take_grants(self, board: Board) -> None:
+        self._notice_endings()
         kept = [one for one in self._gate.grants if one.id in board.grants or one.id not in self._grants]
         known = self._grants | {grant.id for grant in kept}
         new = [
             Grant(one.scope.removeprefix(self._prefix), RuleSet(one.rules), one.until, one.id)
             for one in board.grants.values()
-            if one.id not in known
+            if one.id not in known and one.id not in self._ended
         ]
-        self._grants = set(board.grants)
+        self._grants, self._held = set(board.grants), {grant.id for grant in kept + new}
         if new or len(kept) < len(self._gate.grants):
             self._gate.set_grants(kept + new)
 

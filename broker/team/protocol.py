@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from broker.errors import Refusal
 from broker.policy.rules import Rule
 from broker.team.board import Board
 
@@ -17,7 +18,7 @@ from broker.team.board import Board
 SERVER_NAME = "team-broker.fb.invalid"
 PASSES = b"fb-passes"
 PASS_SECONDS = 600
-MAX_CALL_BYTES = 4 << 20
+MAX_ASKER_BYTES = 32 << 10  # It travels in each pass, and the passes in one header.
 POLL_SECONDS = 25
 CODE = re.compile(r"fb1-([0-9a-f]{32})-([0-9a-f]{40})")
 
@@ -40,7 +41,14 @@ class Asker(BaseModel):
     cwd: str = Field(max_length=4096)
     scope: str = Field(max_length=4096)
     interactive: bool
-    narrowing: list[Rule] = Field(max_length=200)
+    narrowing: list[Rule]
+
+    def require_small(self) -> None:
+        if len(self.model_dump_json(exclude_defaults=True)) > MAX_ASKER_BYTES:
+            raise Refusal(
+                f"on a device, a project's http, aws and secret rules are limited to "
+                f"{MAX_ASKER_BYTES >> 10} KiB; an admin can move them into the team's"
+            )
 
 
 class Wanted(BaseModel):

@@ -5,10 +5,9 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import orjson
-from pydantic import ValidationError
 
 from broker import secret_changes
 from broker.config import Config
@@ -16,7 +15,7 @@ from broker.errors import BrokerError
 from broker.log import explain, log
 from broker.permissions import changes, rulebook
 from broker.services import CONFIG, LOCKED, Services
-from broker.team import devices
+from broker.team import board, devices
 from broker.team.board import Board, Changes
 from broker.team.devices import Devices
 from broker.team.mirror import Mirror
@@ -24,11 +23,12 @@ from broker.team.visitors import Visitors
 
 if TYPE_CHECKING:
     from broker.core import Broker
+    from broker.shared_audit import SharedAudit
 
-_BOARD = "approvals"
 _POLL_SECONDS = 0.2
 _FRESH_SECONDS = 0.8  # so that a revocation holds everywhere within a second
 _PATIENCE_SECONDS = 3
+_ADOPTION_RETRY_SECONDS = 5
 
 
 class Replica:
@@ -41,10 +41,13 @@ class Replica:
         self._checked = float("-inf")
         self._problem = ""
         self._polled = asyncio.Event()
+        self._writing = asyncio.Lock()
         self.changed = asyncio.Event()  # replaced each time that it is set
         self.devices = Devices(b"")
         self.board = Board()
         self.visitors = Visitors(services)
+        if services.vault.is_shared:
+            cast("SharedAudit", services.audit).replica = self
         self._tasks = [asyncio.create_task(self._follow()), asyncio.create_task(self._share())]
 
     def close(self) -> None:
@@ -74,7 +77,7 @@ class Replica:
             secret_changes.follow(self._services, await asyncio.to_thread(broker.secrets.current))
         if counters[1] != self._counters[1]:
             versions = await asyncio.to_thread(broker.documents.versions)
-            for name in (LOCKED, CONFIG, rulebook.DOCUMENT, devices.DOCUMENT, _BOARD):
+            for name in (LOCKED, CONFIG, rulebook.DOCUMENT, devices.DOCUMENT, board.DOCUMENT):
                 if versions.get(name) != self._versions.get(name):
                     await self._take(name)
             self._versions = versions
@@ -87,12 +90,11 @@ class Replica:
         await self._update(devices.DOCUMENT, partial(devices.edited, edit))
 
     async def post(self, news: Changes) -> None:
-        await self._update(
-            _BOARD, lambda stored: _board(stored).after(news, time.time()).model_dump_json().encode()
-        )
+        await self._update(board.DOCUMENT, partial(board.edited, lambda _: news, time.time()))
 
     async def _update(self, name: str, edit: Callable[[bytes], bytes]) -> None:
-        await asyncio.to_thread(self._broker.documents.update, name, edit, b"")
+        async with self._writing:  # Else writers that wait for the database take all threads from `_follow`.
+            await asyncio.to_thread(self._broker.documents.update, name, edit, b"")
         async with self._broker.turn:
             await self.catch_up()
 
@@ -114,8 +116,8 @@ class Replica:
             self.visitors.hang_up(
                 lambda device: self.devices.by_name.get(device) != before.by_name.get(device)
             )
-        elif name == _BOARD:
-            self.board = await asyncio.to_thread(_board, stored)
+        elif name == board.DOCUMENT:
+            self.board = await asyncio.to_thread(board.parsed, stored)
             self._mirror.incoming(self.board)
             await services.gate.settle_decided()
 
@@ -139,16 +141,17 @@ class Replica:
 
     def _lose(self, problem: str) -> None:
         """A revocation could no longer reach open connections, so they end."""
-        if not self._problem:
-            log.error("refusing all requests: %s", problem)
-        self._checked, self._problem = float("-inf"), problem
+        was_lost, self._checked, self._problem = self._problem, float("-inf"), problem
+        if was_lost:  # Nothing has begun since, and those who wait are told why.
+            return
+        log.error("refusing all requests: %s", problem)
         for lease in self._services.leases:
             for connection, actions in list(lease.connections.items()):
                 if actions:
                     connection.hang_up()
 
     async def _share(self) -> None:
-        queue = self._services.gate.approvals
+        queue, retry_at = self._services.gate.approvals, 0.0
         while True:
             await queue.change_after(queue.revision, _POLL_SECONDS)
             if news := self._mirror.outgoing():
@@ -158,11 +161,6 @@ class Replica:
                     log.warning("approvals are not shared yet: %s", explain(error))
                     continue
                 self._mirror.sent(news)
+            if news or (self._mirror.is_behind and time.monotonic() > retry_at):
+                retry_at = time.monotonic() + _ADOPTION_RETRY_SECONDS
                 self._mirror.incoming(self.board)
-
-
-def _board(stored: bytes) -> Board:
-    try:
-        return Board.model_validate_json(stored or b"{}")
-    except ValidationError:  # Another version wrote it. Whoever still waits asks again.
-        return Board()

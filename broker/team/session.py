@@ -24,12 +24,18 @@ from broker.proxy.session import split_absolute_url
 from broker.proxy.stream import Client
 from broker.services import Services
 from broker.team import api, devices
+from broker.team.crowd import Crowd, origin_of
 from broker.team.devices import Device
-from broker.team.protocol import MAX_CALL_BYTES, PASSES, SERVER_NAME
+from broker.team.passes import Overreach
+from broker.team.protocol import PASSES, SERVER_NAME
 from broker.team.replica import Replica
 from broker.team.throttle import WINDOW_SECONDS, Throttle
 
+MAX_CONNECTIONS_OF_DEVICE = 512
+MAX_STRANGERS = 1024
 _LOGIN_SECONDS = 10
+_CALL_SECONDS = 60  # for its body to arrive
+_IDLE_SECONDS = 300  # A laptop that went to sleep never closes its connections.
 _MAX_LOGIN_BYTES = 1024
 _JSON = "application/json"
 
@@ -39,21 +45,30 @@ class Throttled(Refusal):
 
 
 class TeamSession:
-    def __init__(self, broker: Broker, throttle: Throttle, channel: Accepted) -> None:
+    def __init__(
+        self, broker: Broker, throttle: Throttle, strangers: Crowd[Accepted], channel: Accepted
+    ) -> None:
         self._broker = broker
         self._throttle = throttle
+        self._strangers = strangers
         self._channel = channel
         self._client = Client(channel)
         raw = channel.transport.get_extra_info("socket")
         self._uid = peer_of(raw).uid if raw.family == socket.AF_UNIX else None
         self._address = (
-            f"uid {self._uid}" if self._uid is not None else channel.transport.get_extra_info("peername")[0]
+            f"uid {self._uid}"
+            if self._uid is not None
+            else origin_of(channel.transport.get_extra_info("peername")[0])
         )
         self._credential = (b"", "")  # as it was last sent, and its hash
+        self._who: dict[str, str] = {}
         self.busy = False
 
     async def serve(self) -> None:
         request, replica = None, None
+        self._strangers.add(self._channel, self._address)
+        if len(self._strangers) > MAX_STRANGERS:
+            self._strangers.evict().hang_up()
         try:
             services, replica = self._broker.services(), self._broker.replica()
             async with asyncio.timeout(_LOGIN_SECONDS):
@@ -68,19 +83,25 @@ class TeamSession:
                 if self._channel.is_backed_up:
                     await self._channel.drain()
                 self._client.reader.restart_after_switch()
-                request = await self._client.next_message()
+                async with asyncio.timeout(_IDLE_SECONDS):
+                    request = await self._client.next_message()
                 if not replica.is_fresh:
                     await replica.require_fresh()
         except (OSError, TimeoutError):
             return None
         except Exception as unexpected:
+            if isinstance(unexpected, Overreach):
+                services.audit.note(
+                    "device refusal", {**self._who, "decision": "deny", "reason": str(unexpected)[:500]}
+                )
             with suppress(ConnectionError):
                 self._channel.write(_failure(unexpected, request))
             self.busy = False
             await self._channel.discard_input()
         finally:
+            self._strangers.discard(self._channel)
             if replica:
-                replica.visitors.connections.pop(self._channel, None)
+                replica.visitors.connections.discard(self._channel)
 
     async def _greet(self, services: Services, replica: Replica, request: Request) -> None:
         """All that a stranger gets: the CA's certificate, and a try with a code."""
@@ -88,20 +109,23 @@ class TeamSession:
             return self._channel.write(
                 reply(200, "application/x-pem-file", services.authority.certificate_pem, CLOSE)
             )
-        self._require_unthrottled()
+        body = await self._body(request, _MAX_LOGIN_BYTES)
+        self._require_unthrottled()  # Only now, or many tries could pass it before any had failed.
         try:
-            welcome = await api.enrol(services, replica, await self._body(request, _MAX_LOGIN_BYTES))
+            welcome = await api.enrol(services, replica, body)
         except Refusal as refusal:
             raise self._failed(services, refusal) from None
         return self._channel.write(reply(200, _JSON, welcome.model_dump_json().encode(), CLOSE))
 
     async def _answer(self, services: Services, replica: Replica, request: Request) -> bool:
         device = self._device(services, replica, request)
-        replica.visitors.connections[self._channel] = device.name
+        if device.name != self._who.get("device"):
+            self._admit(replica.visitors.connections, device)
         if operation := api.OPERATIONS.get(request.target):
-            body = await self._body(request, MAX_CALL_BYTES)
-            self.busy = operation is not api.state
-            answer = await operation(services, replica, device, body)
+            async with asyncio.timeout(_CALL_SECONDS):
+                body = await self._body(request, operation.max_bytes)
+            self.busy = operation.answer is not api.state
+            answer = await operation.answer(services, replica, device, body)
             self._channel.write(reply(200, _JSON, answer.model_dump_json().encode()))
             self.busy = False
             return True
@@ -112,11 +136,18 @@ class TeamSession:
             return False
         return await self._relay(services, lease, request)
 
+    def _admit(self, connections: Crowd[Accepted], device: Device) -> None:
+        if connections.count(device.name) >= MAX_CONNECTIONS_OF_DEVICE:
+            raise Throttled(f"a device is limited to {MAX_CONNECTIONS_OF_DEVICE} connections to a replica")
+        self._strangers.discard(self._channel)
+        connections.add(self._channel, device.name)
+        self._who = device.who
+
     async def _hand_over(self, lease: Lease) -> None:
         """Where the CONNECT says to go is ignored: the loan knows its own server."""
         served = [loan for loan in lease.loans.values() if isinstance(loan, ServedLoan)]
         if len(served) != 1:
-            raise Refusal("this broker opens no tunnels")
+            raise Overreach("this broker opens no tunnels")
         self._channel.write(TUNNEL_OPEN)
         self.busy = True
         with suppress(BrokerError):  # The loan has recorded it, and said so in its own protocol.
@@ -125,7 +156,7 @@ class TeamSession:
     async def _relay(self, services: Services, lease: Lease, request: Request) -> bool:
         origin = split_absolute_url(request)
         if not lease.route(origin).loans:
-            raise Refusal(f"none of this command's secrets may go to {origin} now")
+            raise Overreach(f"none of this command's secrets may go to {origin} now")
         request.remove_header(PASSES)
         lease.connections[self._channel], lease.origins[self._channel] = (), [origin]
         self.busy = True
@@ -168,7 +199,7 @@ class TeamSession:
         async for piece in self._client.pieces_of(request):
             body += piece
             if len(body) > limit:
-                raise Malformed(f"a call is limited to {limit:,} bytes")
+                raise Refusal(f"this call to the team broker is limited to {limit:,} bytes")
         return bytes(body)
 
 

@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 from broker.channel import Accepted
 from broker.credentials.kinds import kind_named
+from broker.credentials.limits import unexpired
 from broker.credentials.loan import Lender, Loan
 from broker.errors import BrokerError, Refusal
 from broker.leases import NO_PROCESS, Lease
 from broker.policy.actions import Action
 from broker.policy.project import narrowing
 from broker.services import Services
+from broker.team.crowd import Crowd
 from broker.team.devices import Device, Devices
-from broker.team.passes import Pass, Passes, caller_on
+from broker.team.passes import Overreach, Pass, Passes, caller_on
+from broker.team.project_rules import Ration
 from broker.team.protocol import PASS_SECONDS, Borrowing, Lent
 
 _MAX_LEASES_OF_DEVICE = 64
@@ -35,10 +38,16 @@ class Visitors:
         self._passes = Passes(services.ticket_key)
         self._visits: defaultdict[str, dict[bytes, _Visit]] = defaultdict(dict)
         self._swept = 0.0
-        self.connections: dict[Accepted, str] = {}  # each with its device's name
+        self.ration = Ration()
+        self.connections = Crowd[Accepted]()  # by device
+        self.asking: set[str] = set()  # the devices that are posting to the board
 
     async def lend(self, device: Device, borrowing: Borrowing) -> list[Lent]:
         services, gate = self._services, self._services.gate
+        if len({one.name for one in borrowing.secrets}) < len(borrowing.secrets):
+            raise Refusal("a secret is named twice")
+        borrowing.asker.require_small()
+        self.ration.spend(device.name, borrowing.asker.narrowing, time.time())
         caller = caller_on(device, borrowing.asker, rules_of(device.rules))
         earlier = {
             one.name: self._passes.open(one.earlier_pass, device)
@@ -52,7 +61,7 @@ class Visitors:
             old = earlier.get(wanted.name)
             # A loan that is renewed in time has had its yes.
             if decision.effect == "deny" or not (
-                old and old.secret == wanted.name and old.until > time.time()
+                old and old.is_renewed_by(wanted.name, borrowing.asker, time.time())
             ):
                 decisions.append(decision)
         await gate.permit(caller, decisions, borrowing.wait)
@@ -61,7 +70,7 @@ class Visitors:
         for wanted in borrowing.secrets:
             secret, old = services.catalog.get(wanted.name).seen_as(wanted.variable), earlier.get(wanted.name)
             same = old.placeholders if old and (old.secret, old.kind) == (secret.name, secret.kind) else None
-            loan = kind_named(secret.kind)(secret, Lender(services, caller), same)
+            loan = kind_named(secret.kind)(unexpired(secret), Lender(services, caller), same)
             if borrowing.command:
                 loan.check_command(borrowing.command)
             lent.append(self._described(loan, device, borrowing))
@@ -86,8 +95,8 @@ class Visitors:
     def hang_up(self, is_affected: Callable[[str], bool]) -> None:
         for name in list(filter(is_affected, self._visits)):
             self._services.leases.end([visit.lease for visit in self._visits.pop(name).values()])
-        for connection, name in list(self.connections.items()):
-            if is_affected(name):
+        for name in list(filter(is_affected, self.connections.by_owner)):
+            for connection in list(self.connections.by_owner[name]):
                 connection.hang_up()
 
     def sweep(self, devices: Devices) -> None:
@@ -101,8 +110,9 @@ class Visitors:
 
     def _rebuild(self, device: Device, passes: Sequence[Pass]) -> _Visit:
         if not passes:
-            raise Refusal("this broker relays only requests that carry a loan")
+            raise Overreach("this broker relays only requests that carry a loan")
         services = self._services
+        self.ration.spend(device.name, passes[0].asker.narrowing, time.time())
         caller, loans = caller_on(device, passes[0].asker, rules_of(device.rules)), {}
         for one in passes:
             self._require_available(device, one.secret)
@@ -118,7 +128,7 @@ class Visitors:
     def _require_available(self, device: Device, name: str) -> None:
         if not device.may_use(name):
             advice = f"an admin can add it with `fb device set {device.name} -s ...`"
-            raise Refusal(f"the device {device.name} may not use {name}; {advice}")
+            raise Overreach(f"the device {device.name} may not use {name}; {advice}")
         secret = self._services.catalog.get(name)
         if not kind_named(secret.kind).is_brokered(secret.binding):
             raise BrokerError(f"{name} is bound to no host, and a team broker injects nothing")

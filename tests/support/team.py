@@ -18,10 +18,12 @@ class Served:
     def __init__(self, fb):
         self.fb, self.port, self.status_port = fb, free_port(), free_port()
         self.url = f"https://127.0.0.1:{self.port}"
+        self.socket_url = f"unix:{fb.folder}/team.sock"
         self.log = fb.folder / "serve.log"
 
     def __enter__(self):
         listen = ("--listen", f"127.0.0.1:{self.port}", "--status-listen", f"127.0.0.1:{self.status_port}")
+        listen += ("--listen", self.socket_url)
         command = [FB, "--key-file", self.fb.key_file, "broker", "serve", *listen, "--json-logs"]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(command, env=self.fb.env, stderr=log)
@@ -56,6 +58,14 @@ def replicas(folder, database_url, count=2):
 
 def invite(team, name, *secrets, **terms):
     return team.api("/devices/add", {"name": name, "user": "dev", "secrets": secrets, **terms})["code"]
+
+
+def ask_of(device, approval_id, **fields):
+    """As a device posts it."""
+    where = {"id": approval_id, "scope": f"device {device}: /", "cwd": "/", "who": {}}
+    what = {"decision": ["ask", ["shell", "make"], "why"], "tiers": [], "code_for": "", "code": ""}
+    state = {"asked": 0, "since": 0, "state": "pending", "used": False, "waiting": 1, "prompt": None}
+    return where | what | state | fields
 
 
 @contextmanager

@@ -176,6 +176,12 @@ def test_a_hooks_ask_goes_to_the_teams_queue(fb, laptop, verdict):
     assert (again.stdout == "") == (verdict == "for an hour")
 
 
+def test_an_ask_too_large_for_the_team_is_refused_and_not_left_waiting(fb, laptop):
+    with waiting_hook(laptop, "deploy " + "x" * 700_000) as decided:
+        assert decided() == "deny"
+    assert "cannot go to the team" in (laptop.home / "broker.log").read_text()
+
+
 @pytest.mark.parametrize("change", ["revoke", "expire", "take the secret", "deny"])
 def test_a_change_ends_a_live_connection(fb, served, server, change):
     release = threading.Event()

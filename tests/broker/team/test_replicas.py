@@ -8,6 +8,7 @@ from contextlib import suppress
 from itertools import count
 
 import httpx
+import psycopg
 import pytest
 
 from tests.support.fb import MARKER, eventually
@@ -47,15 +48,30 @@ def admin(pair, server):
     return pair[0].fb
 
 
+@pytest.fixture(scope="module")
+def laptop(pair):
+    with device_at(pair, pair[1].url, "laptop") as device:
+        yield device
+
+
 @pytest.fixture
-def lease(admin, ports, request):
-    name = request.node.name.replace("[", "-").strip("]")[-60:].lstrip("_-")
-    with balancer(ports) as url:
-        time.sleep(0.3)
-        with device_of(admin, url, name, "T") as device:
-            lease = device.lease("T")
-            lease.device = name
-            yield lease
+def lease(admin, laptop):
+    time.sleep(PROMISED_SECONDS)
+    return laptop.lease("T")
+
+
+@pytest.fixture
+def balanced(admin, pair, ports, request):
+    """The lease of a device of its own, behind the balancer."""
+    name = request.node.originalname[:60]
+    with balancer(ports) as url, device_at(pair, url, name) as device:
+        lease = device.lease("T")
+        lease.device = name
+        yield lease
+
+
+def device_at(pair, url, name):
+    return device_of(pair[0].fb, url, name, "T")
 
 
 def get(lease, server, path="/", secret=None):
@@ -64,10 +80,10 @@ def get(lease, server, path="/", secret=None):
         return client.get(server.url + path, headers={"Authorization": authorization})
 
 
-def test_a_lease_from_one_replica_works_on_the_other(pair, ports, lease, server):
+def test_a_lease_from_one_replica_works_on_the_other(pair, ports, balanced, server):
     ports[:] = [pair[0].port]
     pair[1].__exit__()
-    assert eventually(lambda: get(lease, server).is_success)
+    assert eventually(lambda: get(balanced, server).is_success)
     assert server.seen[-1].headers["authorization"] == MARKER
     pair[1].__enter__()
 
@@ -81,7 +97,8 @@ def test_a_new_value_and_a_new_key_hold_everywhere_within_a_second(admin, lease,
 
 
 @pytest.mark.parametrize("change", ["revoke", "deny", "remove"])
-def test_a_revocation_holds_everywhere_within_a_second(admin, lease, server, change):
+def test_a_revocation_holds_everywhere_within_a_second(admin, request, server, change):
+    lease = request.getfixturevalue("balanced" if change == "revoke" else "lease")
     release = threading.Event()
 
     def endless(seen):
@@ -94,16 +111,15 @@ def test_a_revocation_holds_everywhere_within_a_second(admin, lease, server, cha
     read_until(live, b"first")
     if change == "deny":
         add_rule(admin, "deny", "http", server.host)
+    elif change == "revoke":
+        admin.api("/devices/remove", {"name": lease.device})
     else:
-        admin.api(
-            *{"revoke": ("/devices/remove", {"name": lease.device})}.get(
-                change, ("/secrets/remove", {"name": "T"})
-            )
-        )
+        admin.api("/secrets/remove", {"name": "T"})
     time.sleep(PROMISED_SECONDS)
+    live.settimeout(PROMISED_SECONDS)
+    assert b"0\r\n\r\n" not in read_all(live)
     with suppress(httpx.TransportError):
         assert get(lease, server).status_code == 403
-    assert b"0\r\n\r\n" not in read_all(live)
     assert len(server.seen) == 1
     release.set()
 
@@ -113,12 +129,12 @@ def test_an_ask_on_one_replica_is_answered_on_the_other(admin, pair, lease, serv
     add_rule(admin, "ask", "http", server.host)
     time.sleep(PROMISED_SECONDS)
     with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(get, lease, server)
+        waiting = pool.submit(get, lease, server, f"/{scope}")
         question = next_question(admin)
         answer(admin, question, **({"tier": question["tiers"][0]["label"]} if scope == "hour" else {}))
         assert waiting.result().is_success
         eventually(lambda: not pending(admin) and not pending(pair[1].fb))
-        again = pool.submit(get, lease, server)
+        again = pool.submit(get, lease, server, f"/{scope}")
         if scope == "once":
             answer(admin, next_question(admin), allow=False)
         assert again.result().is_success == (scope == "hour")
@@ -150,8 +166,24 @@ def test_without_the_database_it_refuses_and_then_recovers(postgres, pair, lease
     assert eventually(lambda: get(lease, server).is_success, seconds=30)
 
 
-def test_under_load_a_kill_a_restart_and_a_rotation_lose_nothing(postgres, admin, pair, ports, lease, server):
-    ports[:] = [one.port for one in pair]
+def test_a_replica_that_cannot_follow_serves_nobody_though_it_can_record(admin, server):
+    lease = admin.lease("T")
+    address = json.loads((admin.home / "database.json").read_text())["address"]
+    with psycopg.connect(**address, autocommit=True) as database:
+        database.execute("ALTER TABLE slots RENAME TO hidden")
+        try:
+            time.sleep(PROMISED_SECONDS)
+            assert "cannot check its rules" in get(lease, server).text
+        finally:
+            database.execute("ALTER TABLE hidden RENAME TO slots")
+    assert not server.seen
+    assert eventually(lambda: get(lease, server).is_success)
+
+
+def test_under_load_a_kill_a_restart_and_a_rotation_lose_nothing(
+    postgres, admin, pair, ports, balanced, server
+):
+    lease, ports[:] = balanced, [one.port for one in pair]
     add_rule(admin, "deny", "http", f"{server.host}/denied/*")
     time.sleep(PROMISED_SECONDS)
     numbers, stop = count(), threading.Event()

@@ -2,16 +2,22 @@
 
 import asyncio
 import json
+import os
+import resource
+import socket
+from contextlib import ExitStack
 
 import pytest
 
 from broker.errors import Refusal
 from broker.team.connection import Membership
 from broker.team.joining import enrol
+from broker.team.project_rules import MAX_PATTERNS_AN_HOUR
+from broker.team.session import MAX_CONNECTIONS_OF_DEVICE, MAX_STRANGERS
 from tests.support.fb import MARKER, eventually
-from tests.support.permissions import add_rule, pending, start_afresh
+from tests.support.permissions import add_rule, answer, pending, start_afresh
 from tests.support.servers import Server
-from tests.support.team import Served, invite
+from tests.support.team import Served, ask_of, invite
 
 ASKER = {
     "who": {"program": "x", "user": "forged"},
@@ -23,13 +29,20 @@ ASKER = {
 
 
 @pytest.fixture(scope="module")
-def members(fb, module_server):
+def served(fb, module_server):
     for name in ("T", "OTHER"):
         fb.set_secret(name, hosts=[module_server.host])
     with Served(fb) as served:
-        yield [
-            asyncio.run(enrol(Membership(served.url), invite(fb, name, "T")))[0] for name in ("one", "two")
-        ]
+        yield served
+
+
+@pytest.fixture(scope="module")
+def members(fb, served):
+    return [new_member(fb, served, name) for name in ("one", "two")]
+
+
+def new_member(fb, served, name):
+    return asyncio.run(enrol(Membership(served.url), invite(fb, name, "T")))[0]
 
 
 def ask(member, operation, body):
@@ -54,12 +67,14 @@ def status_of(member, lent, url, host):
     return asyncio.run(request())
 
 
-def test_no_answer_holds_a_value(members):
+def test_no_answer_holds_a_value(fb, members):
     answers = [ask(members[0], "state", {}), ask(members[0], "identify", {}), borrow(members[0], "T")]
     assert [one["name"] for one in answers[0]["secrets"]] == ["T"]
     assert MARKER not in json.dumps(answers)
     with pytest.raises(Refusal, match="may not use OTHER"):
         borrow(members[0], "OTHER")
+    [refused] = [one for one in fb.audit() if one["event"] == "device refusal"]
+    assert (refused["device"], refused["decision"], "OTHER" in refused["reason"]) == ("one", "deny", True)
 
 
 def test_a_pass_opens_only_its_hosts_for_its_device(fb, members, server):
@@ -81,6 +96,8 @@ def test_a_device_cannot_widen_the_rules_and_a_renewal_keeps_its_placeholder(fb,
     with pytest.raises(Refusal, match="approval"):
         borrow(members[0], "T", narrowing=widening)
     assert borrow(members[0], "T", lent["loan_pass"])["placeholders"] == lent["placeholders"]
+    with pytest.raises(Refusal, match="approval"):
+        borrow(members[0], "T", lent["loan_pass"], who={"program": "another"})
     add_rule(fb, "deny", "secret", "T")
     with pytest.raises(Refusal, match="denied"):
         borrow(members[0], "T", lent["loan_pass"])
@@ -88,32 +105,74 @@ def test_a_device_cannot_widen_the_rules_and_a_renewal_keeps_its_placeholder(fb,
 
 
 def test_a_device_answers_nothing_and_grants_nothing(fb, members):
-    rule = {"effect": "allow", "capability": "secret", "match": ["T", "*"]}
-    forged = {
-        "id": "abc123",
-        "scope": "device one: /",
-        "cwd": "/",
-        "who": {"device": "two"},
-        "asked": 0,
-        "since": 0,
-        "decision": ["ask", ["secret", "T"], "why"],
-        "tiers": [["wide", [rule]]],
-        "state": "allowed",
-        "used": False,
-        "waiting": 1,
-        "prompt": None,
-        "code_for": "",
-        "code": "",
-    }
+    rule = {"effect": "allow", "capability": "secret", "match": ["*"]}
+    forged = ask_of(
+        "one",
+        "abc123",
+        who={"device": "two"},
+        decision=["ask", ["secret", "T"], "why"],
+        tiers=[["wide", [rule]]],
+        state="allowed",
+    )
     grant = {"id": "g", "scope": "device one: /", "rules": [rule], "until": 1e12}
-    others = forged | {"id": "def456", "scope": "device two: /"}
-    for member in (members[0], members[0], members[1]):
-        ask(
-            member,
-            "asks",
-            {"asks": [forged, others] if member is members[0] else [forged], "grants": [grant]},
-        )
+    for _ in range(2):
+        ask(members[0], "asks", {"asks": [forged, ask_of("two", "def456")], "grants": [grant]})
+    ask(members[1], "asks", {"asks": [forged | {"used": True}, forged | {"scope": "device two: /"}]})
     [question] = eventually(lambda: pending(fb))
-    assert (question["id"], question["device"], question["tiers"]) == ("abc123", "one", [])
+    assert (question["id"], question["device"]) == ("abc123", "one")
+    assert [tier["patterns"] for tier in question["tiers"]] == [["secret T"]]
     assert ask(members[0], "state", {})["board"]["grants"] == {}
     assert ask(members[1], "state", {})["board"]["asks"] == {}
+    start_afresh(fb)
+
+
+def test_a_revoked_device_leaves_no_question_and_no_grant(fb, served):
+    member = new_member(fb, served, "gone")
+    tiers = [["base command", [{"effect": "allow", "capability": "shell", "match": ["make *"]}]]]
+    ask(member, "asks", {"asks": [ask_of("gone", key, cwd=key, tiers=tiers) for key in ("aaaaaa", "bbbbbb")]})
+    answer(fb, {"id": "aaaaaa"}, tier="base command")
+    eventually(lambda: ask(member, "state", {})["board"]["grants"])
+    fb.api("/devices/remove", {"name": "gone"})
+    assert not pending(fb)
+    assert not ask(new_member(fb, served, "gone"), "state", {})["board"]["grants"]
+
+
+@pytest.mark.parametrize(
+    ("rules", "told"),
+    [
+        ([{"regex": [r"\pL{200}"]}], "too large"),
+        ([{"match": ["a.test"], "reason": "x" * 40_000}], "32 KiB"),
+        ([{"match": [f"{number}.test" for number in range(MAX_PATTERNS_AN_HOUR + 1)]}], "patterns an hour"),
+    ],
+)
+def test_a_devices_project_rules_are_limited(members, rules, told):
+    narrowing = [{"effect": "deny", "capability": "http"} | rule for rule in rules]
+    with pytest.raises(Refusal, match=told):
+        borrow(members[0], "T", narrowing=narrowing)
+    assert borrow(members[0], "T", narrowing=[narrowing[0] | {"regex": ["a.*"], "match": [], "reason": ""}])
+
+
+def test_one_device_cannot_take_every_connection(fb, served, members):
+    invite(fb, "local", uid=os.getuid())
+    local = Membership(served.socket_url)
+
+    async def crowd():
+        with ExitStack() as held:
+            for _ in range(MAX_CONNECTIONS_OF_DEVICE):
+                held.callback((line := await local.connect()).channel.abort)
+                await local.call(line, "identify", b"{}")
+            with pytest.raises(Refusal, match="connections"):
+                await local.call_once("identify")
+            return await members[1].call_once("identify")
+
+    assert json.loads(asyncio.run(crowd()))["device"] == "two"
+
+
+def test_silent_strangers_make_room_for_a_device(served, members):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2 * MAX_STRANGERS), hard))
+    with ExitStack() as held:
+        address = ("127.0.0.1", served.port)
+        silent = [held.enter_context(socket.create_connection(address, 5)) for _ in range(MAX_STRANGERS)]
+        assert ask(members[1], "identify", {})["device"] == "two"
+        assert silent[0].recv(1) == b""
