@@ -30,6 +30,7 @@ async def serve(home: Home, orders: dict[str, Any]) -> None:
         await broker.unlock(key)
         services = broker.services()
         services.audit.also_write_to(Path(orders["audit_file"]))
+        services.reads_env_files = False  # The change under test must not steer the job.
         config = services.config
         for name, value in orders["config"].items():
             config = config.with_setting(name, value)

@@ -94,6 +94,7 @@ class Services:
     def __init__(self, home: Home, loaded: Loaded, proxy_port: int) -> None:
         self.home = home
         self.proxy_port = proxy_port
+        self.reads_env_files = True  # for threads
         self.own_ports = {proxy_port}
         self.vault = loaded.vault
         self.catalog = loaded.catalog

@@ -88,6 +88,11 @@ def _key(caller: Caller, action: Action) -> Key:
     return (caller.scope, caller.context.cwd, action)
 
 
+def _owner(approval: Approval) -> str:
+    """A device chooses its own scopes, so they all share one allowance."""
+    return str(approval.caller.who.get("device") or approval.caller.scope)
+
+
 def _fills(keys: Collection[Key], count: int, characters: int) -> bool:
     return len(keys) >= count or sum(len(action.subject) for _, _, action in keys) > characters
 
@@ -126,7 +131,7 @@ class Approvals:
 
     def add(self, approval: Approval) -> None:
         self._by_key = {key: one for key, one in self._by_key.items() if not one.is_stale}
-        in_scope = [key for key in self._by_key if key[0] == approval.caller.scope]
+        in_scope = [key for key, one in self._by_key.items() if _owner(one) == _owner(approval)]
         if _fills(in_scope, *_ROOM_PER_SCOPE) or _fills(self._by_key, *_ROOM_IN_ALL):
             raise Refusal("too many approvals are waiting already; a person can run `fb approvals watch`")
         self._by_key[_key(approval.caller, approval.decision.action)] = approval

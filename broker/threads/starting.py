@@ -10,7 +10,7 @@ from broker.credentials.kinds import kind_named
 from broker.errors import BrokerError, Refusal
 from broker.hosts import is_loopback
 from broker.importing.projects import place_of_file
-from broker.importing.references import THREAD_FILE, for_thread
+from broker.importing.references import THREAD_FILE, Resolved, for_thread
 from broker.leases import Lease
 from broker.lending import Wish, lease_identity, new_loans
 from broker.policy.actions import Action
@@ -62,7 +62,11 @@ async def _start(services: Services, peer: Peer, request: Request, record: Recor
         raise Refusal("fb's own ports are never reachable from a thread")
     visible = any(is_within(request.cwd, folder) for folder in (*options.folders, *options.reads))
     cwd = request.cwd if visible else options.folders[0]
-    env_file = await asyncio.to_thread(for_thread, services, cwd)
+    env_file = (
+        await asyncio.to_thread(for_thread, services, cwd)
+        if services.reads_env_files
+        else Resolved({}, {}, [])
+    )
     project = place_of_file(f"{cwd}/{THREAD_FILE}", services.user_home).project
     named = [services.catalog.meant_in(project, name) for name in options.secrets]
     keys = _model_keys(services, record.name, request.wish.program, env_file.references)

@@ -12,6 +12,7 @@ import typer
 from broker.errors import BrokerError
 from broker.home import Home
 from broker.launch import require_vault
+from broker.policy.actions import Action
 from cli import output
 from cli.admin import Admin, admin_key
 from cli.output import AsJson, Yes
@@ -137,7 +138,9 @@ def _row(record: Record) -> tuple[str, ...]:
 def _what(record: Record) -> str:
     if "method" in record:
         return f"{record['method']} {record['host']}{record['path']}"
-    subject = record.get("host") or record.get("setting") or record.get("slot") or ""
+    if "request" in record:
+        return Action.from_json(record["request"]).describe()[:200]
+    subject = next(filter(None, map(record.get, ("host", "setting", "slot", "from", "device"))), "")
     return f"{record.get('action', record['event'])} {subject}".strip()
 
 

@@ -31,12 +31,14 @@ def records(path):
 
 
 def test_the_job_uses_a_variable_that_it_cannot_see_and_only_the_log_stays(job, new_fb, server, tmp_path):
+    (new_fb.work / ".env").write_text("STEERED=by-the-checkout\n")
     script = f'curl -sS -H "Authorization: Bearer $API_KEY" {server.url}; env; cat /proc/*/environ'
     done = job("--from-env", f"API_KEY@{server.host}", "--fail-on-refusal", "sh", "-c", script)
     assert server.seen[0].headers["authorization"] == f"Bearer {MARKER}"
     assert MARKER not in done.stdout
+    assert "STEERED" not in done.stdout
     [log] = (tmp_path / "temp").iterdir()
-    assert done.stderr.splitlines()[1:] == [f"fb: nothing was refused; the audit log is {log}"]
+    assert done.stderr.splitlines()[2:] == [f"fb: nothing was refused; the audit log is {log}"]
     assert [one["secrets"] for one in records(log) if one["event"] == "request"] == [["API_KEY"]]
     assert MARKER not in log.read_text()
     assert not new_fb.home.exists()
