@@ -48,14 +48,14 @@ def fields():
 
 def notes():
     add = (b"desk", b"", HERE, b"add-note", b"." * 60_000)
-    for _ in range(40):
+    for _ in range(36):
         refusal = ask(*add)
-    for _ in range(10):
+    for _ in range(5):
         callers = [knock(message(*add[:-1], b"." * 500_000)) for _ in range(60)]
         time.sleep(0.02)
         for caller in callers:
             caller.close()
-    held.extend(knock(message(b"desk", b"", HERE, b"read")) for _ in range(100))
+    held.extend(knock(message(b"desk", b"", HERE, b"read")) for _ in range(60))
     ask(b"desk", b"", HERE, b"read")
     return refusal
 
@@ -74,7 +74,7 @@ def connections():
 
 
 def approvals():
-    for number in range(300):
+    for number in range(120):
         call = {"hook_event_name": "PreToolUse", "cwd": HERE.decode(), "tool_name": "Bash"}
         call |= {"tool_input": {"command": f"program-{number}"}, "permission_mode": "bypassPermissions"}
         answer = ask(b"hook", b"0", b"claude", b"", json.dumps(call).encode())

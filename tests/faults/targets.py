@@ -184,7 +184,7 @@ def postgres_startup(data):
 class NoFiles:
     resolve = staticmethod(lambda path: path)
     exists = staticmethod(lambda _path: False)
-    entries = staticmethod(lambda _directory: ["a.py", ".env"])
+    entries = staticmethod(lambda directory: ["a.py", ".env"] if directory == "/project" else None)
 
 
 def shell_text(data):

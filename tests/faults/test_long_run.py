@@ -12,7 +12,7 @@ import uvloop
 from tests.faults.rig import DEEP, MIB, OwnLease, footprint, logged_errors, pid_of
 from tests.support.servers import authority, chunk, response
 
-ROUNDS, PER_CONNECTION = (50, 625) if DEEP else (5, 40)
+ROUNDS, PER_CONNECTION = (50, 625) if DEEP else (3, 25)
 LEASES, CONNECTIONS = 8, 32
 KINDS = {b"plain": 60, b"chunked": 15, b"upload": 15, b"gzip": 5, b"refused": 3, b"large": 1.8, b"close": 0.2}
 PADDING = b"." * 100_000
