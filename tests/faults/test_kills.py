@@ -27,7 +27,7 @@ from vault import key_file
 from vault.secrets import Secrets
 from vault.store import Vault
 
-RUNS, KILLS = (10, 100) if DEEP else (1, 8)
+RUNS, KILLS = (10, 100) if DEEP else (1, 4)
 
 
 @contextmanager

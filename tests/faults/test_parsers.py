@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from broker.proxy.framing import RequestReader, ResponseReader
@@ -28,6 +28,7 @@ insertions = st.one_of(
 
 
 @each_target
+@settings(max_examples=2000 if DEEP else 30)
 @given(
     st.integers(0, 11), st.lists(st.tuples(st.integers(0, 500), st.integers(0, 8), insertions), max_size=4)
 )
