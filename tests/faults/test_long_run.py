@@ -139,13 +139,14 @@ async def run_rounds(fb, crossed):
 
 
 @pytest.mark.timeout(3600)
-def test_nothing_grows_and_nothing_crosses_between_leases(own_fb):
+def test_nothing_grows_and_nothing_crosses_between_leases(request):
+    fb = request.getfixturevalue("own_fb" if DEEP else "fb")  # Memory freed after a flood could hide a leak.
     crossed = []
-    footprints = uvloop.run(run_rounds(own_fb, crossed))
+    footprints = uvloop.run(run_rounds(fb, crossed))
     warm = footprints[ROUNDS // 5 :]
     assert not crossed
     assert max(one.memory for one in warm) < warm[0].memory + 16 * MIB
     # Idle connections to the server come and go, up to one for each client's.
     assert max(one.descriptors for one in warm) <= warm[0].descriptors + CONNECTIONS
-    assert not own_fb.api("/audit/verify")["problem"]
-    assert not logged_errors(own_fb)
+    assert not fb.api("/audit/verify")["problem"]
+    assert not logged_errors(fb)
