@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from broker.credentials.ssh.front import AgentSocket
 
 MAX_LEASES = 10_000
+MAX_LEASES_PER_THREAD = 1000
 NO_PROCESS = 0  # for a device's lease, which ends when its passes do
 MAX_SUPERSEDED = 16
 LINGER_SECONDS = 30  # for what a process sent just before it exited
@@ -186,6 +187,8 @@ class Leases:
     def add(self, lease: Lease) -> None:
         if len(self._stop_watching) >= MAX_LEASES:
             raise Refusal(f"{MAX_LEASES} leases are live, which is the limit; end some commands first")
+        if lease.thread_lease and len(lease.thread_lease.inner) >= MAX_LEASES_PER_THREAD:
+            raise Refusal(f"a thread's limit is {MAX_LEASES_PER_THREAD} leases; end some commands first")
         if lease.pid != NO_PROCESS:
             self._stop_watching[lease] = watch_exit(lease.pid, lambda: self._process_exited(lease))
         self._by_token[lease.token] = lease

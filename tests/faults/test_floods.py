@@ -85,7 +85,6 @@ def test_approvals(fb, flood):
     assert memory < 32 * MIB
 
 
-@pytest.mark.xfail(strict=True, reason="one thread can take all of the broker's leases")
 def test_leases(flood):
     printed, memory, _ = flood("leases")
     assert "limit" in printed

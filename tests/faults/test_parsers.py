@@ -10,15 +10,7 @@ from tests.faults.rig import DEEP
 from tests.faults.targets import TARGETS, TRAILERS, read_http, sign_again, upload
 
 FUZZ_SECONDS = 10
-UNWORDED = {
-    "postgres": pytest.mark.xfail(
-        raises=(ValueError, AssertionError), reason="a start-up packet with no NUL"
-    ),
-    "ssh-agent": pytest.mark.xfail(raises=(NotImplementedError, AssertionError), reason="a compressed point"),
-}
-each_target = pytest.mark.parametrize(
-    "name", [pytest.param(one, marks=UNWORDED.get(one, ())) for one in TARGETS]
-)
+each_target = pytest.mark.parametrize("name", TARGETS)
 insertions = st.one_of(
     st.binary(max_size=4),
     st.sampled_from(

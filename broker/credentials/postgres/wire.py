@@ -28,7 +28,7 @@ def startup(parameters: Mapping[bytes, bytes]) -> bytes:
 
 
 def parameters_of(packet: bytes) -> dict[bytes, bytes]:
-    *words, last, after = packet[4:].split(b"\0") if len(packet) > 4 else (b"?", b"")
+    *words, last, after = packet[4:].split(b"\0") if b"\0" in packet[4:] else (b"?", b"")
     if packet[:2] != VERSION_3_0[:2] or last or after or len(words) % 2 or not all(words[::2]):
         raise BrokerError("this is not a start-up packet of PostgreSQL's protocol 3")
     return dict(zip(words[::2], words[1::2], strict=True))

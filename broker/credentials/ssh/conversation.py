@@ -1,5 +1,6 @@
 """One connection to the agent, up to each request for a signature. Nothing here knows a private key."""
 
+import asyncio
 from collections.abc import Callable, Iterable
 
 from broker.binding import Secret
@@ -24,6 +25,7 @@ class Conversation:
         """Answers everything else. Adding, removing and locking keys all fail."""
         while not (message := await wire.read_message(self._channel)).startswith(wire.SIGN):
             await wire.send(self._channel, self._answer(message))
+            await asyncio.sleep(0)  # Else a flood of short messages keeps the loop to itself.
         return message
 
     def put_back(self, signing: bytes) -> None:

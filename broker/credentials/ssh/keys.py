@@ -32,7 +32,7 @@ def from_blob(blob: bytes) -> PublicKey:
             b"%b %b" % (Reader(blob).string(), base64.b64encode(blob))
         )
         key = found.public_key() if isinstance(found, serialization.SSHCertificate) else found
-    except (ValueError, UnsupportedAlgorithm):
+    except (ValueError, IndexError, NotImplementedError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, PublicKey):
         raise Refusal("the host key is not an Ed25519, ECDSA or RSA key")
