@@ -17,7 +17,7 @@ demo: .venv/.demo
 
 # Only the install tests need a network: they fetch fb's dependencies from the package index.
 test: lint tools
-	scripts/loopback_only $(PYTEST) --numprocesses 2 --dist loadfile --ignore tests/test_install.py
+	scripts/loopback_only $(PYTEST) --numprocesses 3 --dist loadfile --ignore tests/test_install.py
 	$(PYTEST) tests/test_install.py
 
 lint: .venv/.test

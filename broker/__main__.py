@@ -1,5 +1,10 @@
 """The daemon's process: `fb broker serve`, or with --background what a first use starts."""
 
+import gc
+
+# Imports make many objects and no garbage. The daemon turns the collector on again once it serves.
+gc.disable()
+
 import os
 import resource
 import socket

@@ -3,13 +3,15 @@
 import re
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from broker.errors import BrokerError
 from broker.hosts import Origin, parse_bound_host
-from vault.records import Record
+
+if TYPE_CHECKING:  # It would bring SQLAlchemy into every command.
+    from vault.records import Record
 
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
@@ -176,7 +178,7 @@ class Secret:
     memory: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
-    def from_record(cls, record: Record) -> "Secret":
+    def from_record(cls, record: "Record") -> "Secret":
         binding = Binding.from_fields(orjson.loads(record.binding))
         return cls(record.name, record.kind, record.version, record.created, binding, record.value)
 

@@ -48,6 +48,7 @@ async def serve(
     proxy = await broker.proxy.listen(proxy_socket, Entrance())
     agent_door = asyncio.create_task(serve_door(broker, _bind_door(home.agent_door)))
     gc.freeze()  # What is loaded by now lives as long as the process; the collector need not walk it again.
+    gc.enable()
     log.info("serving %s as process %d", home.root, os.getpid())
     announce_ready()
 

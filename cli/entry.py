@@ -1,5 +1,6 @@
 """Where every `fb` command starts. The commands that agents run all day never load Typer."""
 
+import gc
 import os
 import sys
 
@@ -26,8 +27,11 @@ def run(arguments: "list[str]") -> None:
             from cli import thread_run
 
             thread_run.main(words[2:], key_file)
+        gc.disable()  # Imports make many objects and no garbage. Frozen, they cost nothing at exit either.
         from cli.app import main
 
+        gc.freeze()
+        gc.enable()
         try:
             main(arguments)
         finally:

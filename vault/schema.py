@@ -52,7 +52,8 @@ audit = Table(
     Column("mac", LargeBinary, nullable=False),
 )
 _follows_up = audit.c.about.is_not(None)
-Index("audit_about", audit.c.about, sqlite_where=_follows_up, postgresql_where=_follows_up)
+# On PostgreSQL it is partial too. Only the migration says so, since naming that dialect imports it.
+Index("audit_about", audit.c.about, sqlite_where=_follows_up)
 
 audit_anchors = Table(
     "audit_anchors",

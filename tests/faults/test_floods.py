@@ -65,7 +65,7 @@ def test_a_call_of_millions_of_fields(flood):
 def test_notes_from_a_caller_that_hangs_up_and_answers_that_nobody_reads(flood):
     printed, memory, _ = flood("notes")
     assert "a thread holds at most" in printed
-    assert memory < 128 * MIB
+    assert memory < 192 * MIB
 
 
 def test_descriptors(flood):

@@ -172,6 +172,10 @@ def _supervise(
         if watched:  # Behind a lock, this takes every process in it, whatever was done to the first.
             os.kill(sandbox, _signal.SIGKILL)
 
+    # A signal may land on another thread, and its handler runs only once this one wakes.
+    signalled, waker = _socket.socketpair()
+    waker.setblocking(False)
+    _signal.set_wakeup_fd(waker.fileno())
     if terminal:
         terminal.start(front.output)
         _signal.signal(_signal.SIGWINCH, lambda *_: terminal.copy_size())
@@ -181,7 +185,10 @@ def _supervise(
             _signal.signal(number, pass_on)
         _signal.signal(STOP, stop)
         _signal.signal(_signal.SIGALRM, kill)
-        while select.select([line, *watched], [], [])[0] == [line]:
+        while set(ready := select.select([line, signalled, *watched], [], [])[0]).isdisjoint(watched):
+            if signalled in ready:
+                signalled.recv(64)
+                continue
             news = line.recv(1)
             if not news:
                 return
@@ -195,5 +202,6 @@ def _supervise(
         os.kill(sandbox, _signal.SIGKILL)
         raise BrokerError("a protected file could not be kept covered, so the thread was ended")
     finally:
+        _signal.set_wakeup_fd(-1)
         if terminal:
             terminal.finish()

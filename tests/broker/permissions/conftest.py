@@ -31,7 +31,13 @@ class Scene:
     def caller(self, project="project", thread=None, interactive=True, **context):
         work = str(self.folder / project)
         where = Context(work, (work,), str(self.folder), Disk(), in_thread=bool(thread), **context)
-        return Caller({}, where, (), thread and ThreadRules(thread, self.gate.rulebook), interactive)
+        return Caller(
+            {"thread": thread} if thread else {},
+            where,
+            (),
+            thread and ThreadRules(thread, self.gate.rulebook),
+            interactive,
+        )
 
     async def add_rule(self, effect, capability, pattern):
         rules = [Rule(effect, capability, (pattern,))]
