@@ -1,6 +1,5 @@
 """Where every `fb` command starts. The commands that agents run all day never load Typer."""
 
-import gc
 import os
 import sys
 
@@ -27,6 +26,8 @@ def run(arguments: "list[str]") -> None:
             from cli import thread_run
 
             thread_run.main(words[2:], key_file)
+        import gc
+
         gc.disable()  # Imports make many objects and no garbage. Frozen, they cost nothing at exit either.
         from cli.app import main
 
@@ -39,14 +40,14 @@ def run(arguments: "list[str]") -> None:
     except BrokerError as error:
         _fail(str(error), error.exit_status)
     except BrokenPipeError:
-        sys.stdout = None  # The reader has left, as `head` does; there is nobody to flush to.
+        _leave(0)  # The reader has left, as `head` does; there is nobody to flush to.
     except OSError as error:
         _fail(_describe(error), FAILED)
     except UnicodeEncodeError as error:
         # Its own message could quote a value.
         _fail(f"an argument or a path is not valid {error.encoding.upper()} text", FAILED)
     except KeyboardInterrupt:
-        sys.exit(_INTERRUPTED)
+        _leave(_INTERRUPTED)
 
 
 def _stand_in_for_closed_streams() -> None:
@@ -57,11 +58,10 @@ def _stand_in_for_closed_streams() -> None:
 
 
 def _flush_output() -> None:
-    """Here a failure can still be worded. At exit, Python would try again and print its own."""
+    """Here a failure can still be worded."""
     try:
         sys.stdout.flush()
     except OSError as error:
-        sys.stdout = None
         error.filename = "standard output"
         raise
 
@@ -86,5 +86,12 @@ def _split_global_options(arguments: "list[str]") -> "tuple[str | None, list[str
 def _fail(message: str, status: int) -> None:
     # Only a refusal has several lines, and what an agent wrote is already spelled out in it.
     lines = message.split("\n") if status == REFUSED else [message]
-    print("fb:", "\n".join(map(printable, lines)), file=sys.stderr)
-    sys.exit(status)
+    try:
+        print("fb:", "\n".join(map(printable, lines)), file=sys.stderr, flush=True)
+    finally:
+        _leave(status)
+
+
+def _leave(status: int) -> None:
+    # Python's own exit waits for the thread that first imported `threading`. A launcher's never ends.
+    os._exit(status)

@@ -64,3 +64,8 @@ def live_thread(fb, *options, cwd=None, env=None):
             yield thread
         finally:
             process.terminate()
+            process.stdin.close()
+            try:
+                process.wait(30)
+            finally:
+                process.kill()

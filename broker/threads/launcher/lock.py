@@ -175,7 +175,7 @@ def _supervise(
     # A signal may land on another thread, and its handler runs only once this one wakes.
     signalled, waker = _socket.socketpair()
     waker.setblocking(False)
-    _signal.set_wakeup_fd(waker.fileno())
+    _signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)  # That warning can deadlock Python.
     if terminal:
         terminal.start(front.output)
         _signal.signal(_signal.SIGWINCH, lambda *_: terminal.copy_size())
@@ -189,7 +189,10 @@ def _supervise(
             if signalled in ready:
                 signalled.recv(64)
                 continue
-            news = line.recv(1)
+            try:
+                news = line.recv(1)
+            except ConnectionResetError:
+                return  # It exited with a signal of ours unread.
             if not news:
                 return
             if news == STOPPED and terminal:

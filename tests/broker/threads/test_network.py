@@ -3,6 +3,7 @@ import signal
 import socket
 
 import httpx
+import psutil
 import pytest
 
 from tests.support.fb import MARKER, eventually
@@ -96,3 +97,25 @@ def test_a_thread_outlives_its_broker(fb, server, ending):
         assert thread.run(f"{WITH_TOKEN} https://api.example.test/") == "ok"
         assert fb.json("broker", "status")["pid"] != broker
     assert server.seen[0].headers["authorization"] == f"Bearer {MARKER}"
+
+
+def test_a_launcher_that_started_a_broker_still_exits_when_it_fails(fb, server):
+    with live_thread(fb, "-s", "T") as thread:
+        launcher = psutil.Process(thread.process.pid)
+        [warden] = [child for child in launcher.children() if child.cmdline() == launcher.cmdline()]
+        fb.stop()
+        assert thread.run(f"{WITH_TOKEN} https://api.example.test/") == "ok"
+        warden.kill()
+        assert thread.process.wait(10) == 125
+
+
+def test_a_signal_that_comes_as_the_command_exits_leaves_its_status_alone(fb):
+    for _ in range(5):
+        with live_thread(fb) as thread:
+            thread.process.stdin.write("trap '' INT\n")
+            thread.run("true")
+            thread.process.stdin.write("exit 7\n")
+            thread.process.stdin.flush()
+            for _ in range(10_000):
+                thread.process.send_signal(signal.SIGINT)
+            assert thread.process.wait(10) == 7
