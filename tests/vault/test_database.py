@@ -27,7 +27,9 @@ def test_the_migrations_build_the_schema(vault, path):
     assert vault.is_shared or path.stat().st_mode & 0o777 == 0o600
 
 
-def test_the_migrations_compile_to_the_schema_for_postgresql():
+def test_the_migrations_compile_to_the_schema_for_postgresql(monkeypatch):
+    [partial] = (index.dialect_options for index in schema.audit.indexes)  # Declared for SQLite alone.
+    monkeypatch.setitem(partial["postgresql"], "where", partial["sqlite"]["where"])
     migrated, declared = io.StringIO(), []
     options = {"as_sql": True, "output_buffer": migrated}
     with Operations.context(MigrationContext.configure(dialect_name="postgresql", opts=options)):
