@@ -11,6 +11,8 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
+from broker.threads.launcher import kernel
+
 _PR_SET_DUMPABLE = 4
 _PT_DENY_ATTACH = 31
 _SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2
@@ -35,7 +37,7 @@ def peer_of(connection: socket.socket) -> Peer:
 def watch_exit(pid: int, exited: Callable[[], None]) -> Callable[[], None]:
     """Call `exited` when the process ends. Returns the function that stops watching."""
     if sys.platform == "linux":
-        descriptor = os.pidfd_open(pid)
+        descriptor = kernel.open_process(pid)
     else:
         queue = select.kqueue()
         queue.control([select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)], 0)

@@ -3,12 +3,13 @@
 import json
 import shutil
 import subprocess
+import sys
 
 import psutil
 import pytest
 
 from tests.support.fb import Fb
-from tests.support.install import build_wheel, install
+from tests.support.install import CONDA_PYTHON, build_wheel, install
 from tests.support.minio import BUCKET, ROOT_KEY, running_minio
 from tests.support.programs import ROOT, need
 
@@ -28,10 +29,12 @@ def minio(tmp_path_factory):
         yield minio
 
 
-@pytest.fixture(scope="module", params=[build_wheel, git_url])
+# conda builds its Python for old systems, and so without some of `os`.
+@pytest.fixture(scope="module", params=[(build_wheel, CONDA_PYTHON), (git_url, sys.executable)])
 def program(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
-    yield install(request.param(folder / "source"), folder)
+    make_source, python = request.param
+    yield install(make_source(folder / "source"), folder, python)
     shutil.rmtree(folder)
 
 

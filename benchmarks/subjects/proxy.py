@@ -2,6 +2,7 @@
 
 import base64
 import random
+import subprocess
 import time
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +14,7 @@ from benchmarks.load import Route
 from benchmarks.ratio import Ratio
 from benchmarks.timing import interleaved
 from tests.support.fb import Fb
+from tests.support.install import CONDA_PYTHON, build_wheel, install
 from tests.support.servers import authority_pem
 
 TOKEN = "ghp_Zq3vN8xK1mT7bR5cW9yH2dL6fJ4sG0aPeUoI"
@@ -21,7 +23,9 @@ ROUNDS = 3
 
 
 def measure(folder):
-    with Fb(folder) as fb, routes_to_upstream(fb) as routes:
+    # On mitmproxy's own interpreter: builds of Python differ by a quarter in speed.
+    program = install(build_wheel(folder / "dist"), folder, CONDA_PYTHON)
+    with Fb(folder) as fb, routes_to_upstream(fb, program) as routes:
         broker = psutil.Process(fb.json("broker", "status")["pid"])
         yield from request_rates(
             routes, broker, connections=32, targets={"mitmproxy": 20, "sandbox-runtime": 3, "nginx": 0.3}
@@ -31,7 +35,7 @@ def measure(folder):
 
 
 @contextmanager
-def routes_to_upstream(fb):
+def routes_to_upstream(fb, program):
     ca_file = fb.folder / "upstream/ca.pem"
     with (
         nginx.upstream(fb.folder / "upstream", TOKEN) as port,
@@ -41,6 +45,8 @@ def routes_to_upstream(fb):
     ):
         fb.init().configure("upstream-ca", authority_pem())
         fb.set_secret("T", TOKEN, hosts=[f"127.0.0.1:{port}"])
+        fb.stop()
+        subprocess.run([program, "broker", "start"], env=fb.env, check=True, capture_output=True)
         lease, url = fb.lease("T"), f"https://127.0.0.1:{port}/"
         yield {
             "fb": Route(url, lease["T"], lease["NODE_EXTRA_CA_CERTS"], lease["HTTPS_PROXY"]),

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 LINE = 3
 UP, STOPPED = b"u", b"s"
+_CLOSE_ON_EXEC = 1
 _FAILED, _CANNOT_RUN, _NOT_FOUND = 125, 126, 127
 
 
@@ -101,6 +102,12 @@ def _receive_orders() -> "dict[str, Any]":
     return dict(marshal.loads(received))
 
 
+def _file_in_memory(name: str) -> int:
+    import ctypes  # `os.memfd_create` is missing from Pythons that were built for old systems.
+
+    return int(ctypes.CDLL(None).memfd_create(name.encode(), _CLOSE_ON_EXEC))
+
+
 def main() -> int:
     os.closerange(LINE + 1, 1 << 20)
     os.set_inheritable(LINE, False)
@@ -115,7 +122,7 @@ def main() -> int:
         print(f"fb: cannot start in {orders['cwd']!a}: {error.strerror}", file=sys.stderr)
         return _FAILED
     for name, content in orders.get("files", {}).items():
-        with open(os.memfd_create(name), "wb", closefd=False) as file:
+        with open(_file_in_memory(name), "wb", closefd=False) as file:
             file.write(content)
         orders["environment"][name] = f"/proc/{os.getpid()}/fd/{file.name}"
     if os.getsid(0) != os.getpid():

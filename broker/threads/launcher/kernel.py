@@ -7,7 +7,8 @@ import struct
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
-_OPEN_TREE, _MOVE_MOUNT, _OPENAT2, _MOUNT_SETATTR = 428, 429, 437, 442  # the same on every architecture
+# The same on every architecture.
+_OPEN_TREE, _MOVE_MOUNT, _PIDFD_OPEN, _OPENAT2, _MOUNT_SETATTR = 428, 429, 434, 437, 442
 _KEYCTL = {"x86_64": 250, "aarch64": 219, "riscv64": 219, "ppc64le": 271, "s390x": 280}
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _OPEN_TREE_CLONE = 1
@@ -28,6 +29,11 @@ def _checked(result: int) -> int:
 def _call(number: int, *arguments: int | bytes) -> int:
     widened = (ctypes.c_long(one) if isinstance(one, int) else one for one in arguments)
     return _checked(_libc.syscall(ctypes.c_long(number), *widened))
+
+
+def open_process(pid: int) -> int:
+    """`os.pidfd_open` is missing from Pythons that were built for old systems, such as conda's."""
+    return _call(_PIDFD_OPEN, pid, 0)
 
 
 def enter_namespaces(pid: int) -> None:
