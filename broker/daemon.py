@@ -13,6 +13,7 @@ from typing import Any
 from broker.admin.door import AdminDoor
 from broker.core import Broker
 from broker.door.server import serve_door
+from broker.errors import BrokerError
 from broker.home import Home, socket_address
 from broker.log import log
 from broker.proxy import listener
@@ -90,5 +91,7 @@ def _bind_door(path: str) -> socket.socket:
 def _log_without_data(_loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     # asyncio's own handler prints the objects involved, and those can hold a request.
     error = context.get("exception")
+    if isinstance(error, BrokerError) and "shielded" in context["message"]:
+        return  # Python 3.14 reports an ordinary refusal this way, if its caller has left.
     if not isinstance(error, OSError):
         log.error("unhandled error in the event loop", exc_info=error)

@@ -12,6 +12,7 @@ from tests.support.fb import Fb
 from tests.support.install import CONDA_PYTHON, build_wheel, install
 from tests.support.minio import BUCKET, ROOT_KEY, running_minio
 from tests.support.programs import ROOT, need
+from tests.support.threads import need_lock
 
 
 def git_url(folder):
@@ -56,6 +57,9 @@ def test_runs_the_main_job(program, minio, tmp_path, among_namesakes):
         run(*admin, "config", "set", "upstream-ca", minio.ca_file)
         run(*admin, "secret", "set", "aws", "--kind", "aws", "--host", minio.host, stdin=json.dumps(ROOT_KEY))
         assert BUCKET in run("secret", "run", "aws", "s3", "ls")
+
+        need_lock()
+        assert BUCKET in run("thread", "run", "-s", "aws", "aws", "s3", "ls")
 
         broker = psutil.Process(json.loads(run("broker", "status", "--json"))["pid"])
         assert broker.cmdline()[0].startswith(str(program.parents[1]))

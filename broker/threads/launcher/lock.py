@@ -11,7 +11,7 @@ import stat
 import sys
 
 from broker.door import wire
-from broker.errors import BrokerError
+from broker.errors import FAILED, BrokerError
 from broker.home import Home, socket_address
 from broker.threads.launcher import link
 from broker.threads.launcher.inside import LINE, STOPPED, UP
@@ -117,9 +117,15 @@ def _spawn(launch: "Launch", line: _socket.socket, terminal: "Terminal | None") 
 
         kernel.leave_session_keyring()
     places = [(terminal.inner, standard) for standard in terminal.replaced] if terminal else []
-    moves = [(os.POSIX_SPAWN_DUP2, source, target) for source, target in [*places, (line.fileno(), LINE)]]
-    # A session of its own: it never has our terminal, and signals reach it only through us.
-    sandbox = os.posix_spawn(launch["sandbox"][0], launch["sandbox"], {}, file_actions=moves, setsid=True)
+    sandbox = os.fork()  # Not every Python's `posix_spawn` can start a session.
+    if sandbox == 0:
+        try:
+            os.setsid()  # It never has our terminal, and signals reach it only through us.
+            for source, target in (*places, (line.fileno(), LINE)):
+                os.set_inheritable(os.dup2(source, target), True)
+            os.execve(launch["sandbox"][0], launch["sandbox"], {})
+        finally:
+            os._exit(FAILED)
     line.close()
     return sandbox
 
