@@ -1,1 +1,3 @@
-"""The daemon that lends secrets. Kept empty: the lean client imports through it."""
+"""The daemon that lends secrets. It imports nothing: the lean client imports through it."""
+
+VERSION = "0.1.0"

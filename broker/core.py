@@ -7,13 +7,13 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from broker import parking
+from broker import VERSION, parking
+from broker.door.wire import build
 from broker.home import Home
 from broker.log import explain, log
 from broker.proxy.listener import Proxy
 from broker.services import LOCKED, Loaded, Services
 from broker.storage import exclusively, once_reachable
-from broker.version import VERSION, build
 from vault import key_file
 from vault.documents import Documents
 from vault.errors import Damaged, Locked, Unreachable, VaultError

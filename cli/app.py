@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from broker import VERSION
 from broker.errors import FAILED, BrokerError
-from broker.version import VERSION
 from cli.commands import (
     approvals,
     audit,

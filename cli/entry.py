@@ -4,7 +4,6 @@ import os
 import sys
 
 from broker.errors import FAILED, REFUSED, BrokerError
-from broker.policy.text import printable
 
 _INTERRUPTED = 130
 _NOT_A_HOOK_CALL = {"install", "uninstall", "-h", "--help"}
@@ -84,6 +83,8 @@ def _split_global_options(arguments: "list[str]") -> "tuple[str | None, list[str
 
 
 def _fail(message: str, status: int) -> None:
+    from broker.policy.text import printable
+
     # Only a refusal has several lines, and what an agent wrote is already spelled out in it.
     lines = message.split("\n") if status == REFUSED else [message]
     try:

@@ -7,7 +7,6 @@ from broker.door import wire
 from broker.door.client import Waiting, call
 from broker.errors import NOT_FOUND, BrokerError, Refusal
 from broker.home import Home
-from broker.policy.text import printable
 from cli.options import parse
 
 TYPE_CHECKING = False  # `typing` is too slow to import here.
@@ -45,6 +44,8 @@ def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
 
     changes = with_approvals(lambda seconds: call(home, "run", *fields(seconds)), key_file)
     while changes and changes[0].startswith(wire.NOTICE):
+        from broker.policy.text import printable
+
         # Never on stdout, which may be a protocol's, as an MCP server's is.
         os.write(2, f"fb: {printable(changes.pop(0).removeprefix(wire.NOTICE).decode())}\n".encode())
     if changes == [wire.INJECTED]:

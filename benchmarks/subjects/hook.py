@@ -1,7 +1,8 @@
-"""A warm `fb hook claude` for one shell command, installed from a wheel with its bytecode compiled."""
+"""A warm `fb hook claude` for one shell command in a repository, installed from a wheel."""
 
 import json
 import os
+import subprocess
 import time
 from functools import partial
 
@@ -9,6 +10,7 @@ from benchmarks.ratio import Ratio
 from benchmarks.timing import interleaved
 from tests.support.fb import Fb
 from tests.support.install import build_wheel, install
+from tests.support.programs import need
 
 EVERYDAY = "git status --short && ls -la | head -20"
 HOSTILE = {"1 MB command": "echo a; " * 131_072, "deep nesting": "echo " + "$(echo " * 5000 + ")" * 5000}
@@ -45,6 +47,7 @@ def set_rules(fb, count):
     rules = [shapes[number % len(shapes)](number) for number in range(count)]
     fb.init().api("/policy/text", {"text": json.dumps({"rules": rules}), "based_on": 0})
     fb.stop()  # The installed fb starts its own broker.
+    subprocess.run([need("git"), "init", "--quiet", fb.work], check=True)
 
 
 def trial(command, fb, text, expected):

@@ -93,9 +93,11 @@ class Hooks:
 def _entering(call: ToolCall, context: Context) -> list[Action]:
     """Naming a folder for a command is a `cd`, and `git log` there names no path of its own."""
     runs = any(action.capability == "shell" for action in call.actions)
-    if runs and context.workspace and not context.in_workspace(context.files.resolve(context.cwd)):
-        return [Action.file("read", context.cwd)]
-    return []
+    # A workspace counts wherever its own links lead, so its top is always inside it.
+    if not runs or not context.workspace or context.cwd in context.workspace:
+        return []
+    is_inside = context.in_workspace(context.files.resolve(context.cwd))
+    return [] if is_inside else [Action.file("read", context.cwd)]
 
 
 def _identity(payload: Json) -> bytes:

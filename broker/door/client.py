@@ -5,7 +5,6 @@ import _socket
 from broker.door import wire
 from broker.errors import BrokerError, Refusal
 from broker.home import Home, socket_address
-from broker.version import build
 
 
 class NotRunning(BrokerError):
@@ -47,7 +46,7 @@ def open_call(
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         connection.connect(socket_address(home.agent_door))
-        message = wire.pack([build().encode(), operation.encode(), *fields])
+        message = wire.pack([wire.build().encode(), operation.encode(), *fields])
         wire.send_with_descriptors(connection, message, descriptors)
         return connection, read_answer(connection)
     except BaseException as error:

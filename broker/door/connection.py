@@ -40,9 +40,15 @@ class Connection:
         self._refusal: BrokerError | None = None
         self._arrived = asyncio.Event()
         accepted.setblocking(False)
-        self._loop.add_reader(accepted.fileno(), self._read)
         self.task = self._loop.create_task(serve(self))
         self.task.add_done_callback(self._close)
+        # Most calls are here already, and are answered in the task's first step.
+        self._loop.call_soon(self._keep_reading)
+        self._read()
+
+    def _keep_reading(self) -> None:
+        if not self.task.done():
+            self._loop.add_reader(self.socket.fileno(), self._read)
 
     async def receive(self) -> list[bytes]:
         """The connection's one call."""
@@ -126,25 +132,32 @@ Serve = Callable[[Connection], Coroutine[Any, Any, None]]
 async def accept_forever(listener: socket.socket, serve: Serve) -> None:
     """Each door has its own limits, so that a flood at one leaves the others served."""
     loop = asyncio.get_running_loop()
-    knocked = asyncio.Event()
     tasks: set[asyncio.Task[None]] = set()
     room = _Room()
+    overloaded = asyncio.Event()
+
+    def accept() -> None:
+        if len(tasks) >= _MAX_CONNECTIONS:
+            overloaded.set()
+            return
+        try:
+            task = Connection(listener.accept()[0], serve, room).task
+        except BlockingIOError:
+            return
+        except OSError:
+            overloaded.set()  # out of descriptors
+            return
+        tasks.add(task)
+        task.add_done_callback(tasks.discard)
+
     listener.setblocking(False)
     try:
         while True:
-            try:
-                if len(tasks) >= _MAX_CONNECTIONS:
-                    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                task = Connection(listener.accept()[0], serve, room).task
-                tasks.add(task)
-                task.add_done_callback(tasks.discard)
-            except BlockingIOError:
-                knocked.clear()
-                loop.add_reader(listener.fileno(), knocked.set)
-                await knocked.wait()
-                loop.remove_reader(listener.fileno())
-            except OSError:
-                await asyncio.sleep(_BACK_OFF_SECONDS)  # out of descriptors
+            loop.add_reader(listener.fileno(), accept)
+            await overloaded.wait()
+            loop.remove_reader(listener.fileno())
+            await asyncio.sleep(_BACK_OFF_SECONDS)
+            overloaded.clear()
     finally:
         loop.remove_reader(listener.fileno())
         listener.close()

@@ -41,9 +41,9 @@ async def check(call: Call) -> list[bytes]:
 
 
 async def presign(call: Call) -> list[bytes]:
+    """The URL has a signature for one object, and not the key that made it."""
     if call.broker.services().link:
         raise Refusal("a team broker makes no presigned URL for a device; one of its admins can")
-    """The URL has a signature for one object, and not the key that made it."""
     with malformed_if_failing():
         patience, cwd, name, address, profile, region, seconds = texts(call.fields)
         interactive, wait = read_patience(patience)

@@ -19,7 +19,6 @@ from broker.log import explain
 from broker.permissions.gate import Unanswered
 from broker.processes import peer_of
 from broker.threads.running import Thread
-from broker.version import is_newer
 
 _CALL_SECONDS = 10
 _BUILD = re.compile(rb"[0-9]{1,20}(\.[0-9]{1,20}){0,5}")
@@ -58,7 +57,7 @@ async def _answer(broker: Broker, thread: Callable[[], Thread] | None, connectio
     if len(message) < 2 or not _BUILD.fullmatch(message[0]):
         raise BrokerError("the call to the broker is malformed")
     build, name, *fields = message
-    if not thread and name not in OF_ANY_BUILD and is_newer(build.decode(), broker.build):
+    if not thread and name not in OF_ANY_BUILD and wire.is_newer(build.decode(), broker.build):
         if await may_be_replaced(broker):
             return [wire.OUTDATED]
         if name not in OPERATIONS:

@@ -8,6 +8,8 @@ import _socket
 import os
 import sys
 
+from broker import VERSION
+
 MAX_DESCRIPTORS = 64
 MAX_CALL_BYTES = 32 << 20
 MAX_ENV_FILE_BYTES = 4 << 20
@@ -42,6 +44,15 @@ INHERITED_VARIABLES = (
     "TERM",
     "LANG",
 )
+
+
+def build() -> str:
+    """So that a newer CLI can replace an older daemon: the version, then the install time."""
+    return f"{VERSION}.{os.stat(__file__).st_mtime_ns}"
+
+
+def is_newer(candidate: str, running: str) -> bool:
+    return [int(part) for part in candidate.split(".")] > [int(part) for part in running.split(".")]
 
 
 def patience(interactive: bool, seconds: int) -> bytes:

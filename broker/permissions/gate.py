@@ -150,7 +150,10 @@ class Gate:
         return self._audit.write("prompt", self._record(caller, decision) | more)
 
     def note_allowed(self, caller: Caller, decision: Decision) -> None:
-        self._audit.note("action", self._record(caller, decision))
+        """Once the answer is on its way: redacting takes a tenth of a hook's wait."""
+        asyncio.get_running_loop().call_soon(
+            lambda: self._audit.note("action", self._record(caller, decision))
+        )
 
     def ran(self, prompt: int | None) -> None:
         if prompt is not None:

@@ -22,10 +22,13 @@ def at_a_glance(action: Action, policy: Policy, context: Context) -> Decision | 
 class _NearbyFiles:
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._resolved: dict[str, str] = {}
         self.fell_short = False
 
     def resolve(self, path: str) -> str:
-        return self._context.files.resolve(path) if self._reaches(path) else path
+        if path not in self._resolved:
+            self._resolved[path] = self._context.files.resolve(path) if self._reaches(path) else path
+        return self._resolved[path]
 
     def exists(self, path: str) -> bool:
         return self._reaches(path) and self._context.files.exists(path)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from broker.version import build
+from broker.door.wire import build
 from tests.faults.rig import MIB, footprint, logged_errors, pid_of
 from tests.support.fb import eventually
 from tests.support.threads import live_thread

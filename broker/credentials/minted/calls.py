@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
 
+from broker import VERSION
 from broker.binding import Secret
 from broker.credentials.exchange import exchange
 from broker.errors import BrokerError
 from broker.hosts import Origin, parse_bound_host
 from broker.proxy.messages import header_block
-from broker.version import VERSION
 
 if TYPE_CHECKING:
     from broker.services import Services

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from broker.door import wire
+from broker.door.wire import build, is_newer
 from broker.home import socket_address
-from broker.version import build, is_newer
 from tests.support.servers import read_all
 
 
