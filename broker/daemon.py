@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import socket
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,8 @@ from vault.store import Vault
 
 _HOUSEKEEPING_SECONDS = 5
 _DRAIN_SECONDS = 10
+# While a worker thread computes, a request waits this long after each of its some twenty system calls.
+_SWITCH_SECONDS = 0.0005
 
 
 async def serve(
@@ -50,6 +53,7 @@ async def serve(
     agent_door = asyncio.create_task(serve_door(broker, _bind_door(home.agent_door)))
     gc.freeze()  # What is loaded by now lives as long as the process; the collector need not walk it again.
     gc.enable()
+    sys.setswitchinterval(_SWITCH_SECONDS)
     log.info("serving %s as process %d", home.root, os.getpid())
     announce_ready()
 

@@ -1,11 +1,15 @@
 """Finding every form of some values in a run of bytes, and the places where one may be starting."""
 
+import os
+
 import hyperscan
 
 from broker.scrub import wrapping
 from broker.scrub.forms import WRAPPABLE_FORMS, forms
 
 _HEAD_BYTES = 32  # Hyperscan finds where a form may start, however long the form is.
+# With fewer literals, Hyperscan picks a matcher that is half as fast on text.
+_MIN_CLUES = 64
 
 Match = tuple[int, int, int]  # start, end and pattern number
 
@@ -31,6 +35,8 @@ class Needles:
             for offset, literal in ((0, head[:middle]), (middle, head[middle:])):
                 if literal:
                     clues.setdefault(literal, []).append((number, offset))
+        while 0 < len(clues) < _MIN_CLUES:
+            clues[os.urandom(_HEAD_BYTES // 2)] = []
         self._clues = list(clues.items())
         self._index = hyperscan.Database()
         expressions = [b"".join(b"\\x%02x" % byte for byte in literal) for literal in clues]
