@@ -31,7 +31,8 @@ LINGER_SECONDS = 30  # for what a process sent just before it exited
 _MAX_ROUTES = 1024
 
 
-class Route(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Route:
     """What a lease has for one origin."""
 
     loans: list[Loan | Limited]

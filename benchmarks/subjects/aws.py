@@ -95,4 +95,4 @@ def request_rate(fb):
             ),
         }
         rates = interleaved(trials, ROUNDS)
-    return Ratio("signed requests", "req/s", rates["signed"], "with a token", rates["token"])
+    return Ratio("signed requests", "req/s", rates["signed"], "with a token", rates["token"], at_least=0.5)

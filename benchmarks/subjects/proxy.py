@@ -1,6 +1,7 @@
 """TLS on both legs, one header swapped, all checks on; 1 KiB responses, then 1 GiB each way."""
 
 import base64
+import os
 import random
 import subprocess
 import time
@@ -9,17 +10,18 @@ from functools import partial
 
 import psutil
 
-from benchmarks import load, mitmproxy, nginx, sandbox_runtime
+from benchmarks import bare_relay, load, mitmproxy, nginx, sandbox_runtime
 from benchmarks.load import Route
 from benchmarks.ratio import Ratio
 from benchmarks.timing import interleaved
+from tests.support.daemons import serving
 from tests.support.fb import Fb
 from tests.support.install import CONDA_PYTHON, build_wheel, install
-from tests.support.servers import authority_pem
+from tests.support.servers import authority_pem, free_port
 
 TOKEN = "ghp_Zq3vN8xK1mT7bR5cW9yH2dL6fJ4sG0aPeUoI"
 GIB = 1 << 30
-ROUNDS = 3
+ROUNDS = 5
 
 
 def measure(folder):
@@ -31,6 +33,7 @@ def measure(folder):
             routes, broker, connections=32, targets={"mitmproxy": 20, "sandbox-runtime": 3, "nginx": 0.3}
         )
         yield from request_rates(routes, broker, connections=1, targets={})
+        del routes["bare relay"]  # It has no back-pressure.
         yield from transfers(routes, folder / "upstream/files")
 
 
@@ -42,6 +45,7 @@ def routes_to_upstream(fb, program):
         nginx.reverse_proxy(fb.folder / "reverse", port, TOKEN) as reverse_port,
         mitmproxy.swapping_proxy(fb.folder / "mitmproxy", ca_file, TOKEN) as (mitm_url, mitm_ca_file),
         sandbox_runtime.route_to(port, ca_file, TOKEN) as through_srt,
+        relaying(program.resolve().with_name("python"), fb.folder / "upstream", port) as relay_port,
     ):
         fb.init().configure("upstream-ca", authority_pem())
         fb.set_secret("T", TOKEN, hosts=[f"127.0.0.1:{port}"])
@@ -53,8 +57,16 @@ def routes_to_upstream(fb, program):
             "mitmproxy": Route(url, mitmproxy.PLACEHOLDER, mitm_ca_file, mitm_url),
             "sandbox-runtime": through_srt,
             "nginx": Route(f"https://127.0.0.1:{reverse_port}/", "placeholder", ca_file),
+            "bare relay": Route(f"https://127.0.0.1:{relay_port}/", TOKEN, ca_file),
             "no proxy": Route(url, TOKEN, ca_file),  # The ceiling that the load generator and upstream set.
         }
+
+
+@contextmanager
+def relaying(python, folder, upstream_port):
+    port = free_port()
+    with serving([python, "-I", bare_relay.__file__, str(port), str(upstream_port)], port, cwd=folder):
+        yield port
 
 
 def request_rates(routes, broker, connections, targets):
@@ -97,9 +109,10 @@ def write_text_ending_in_token(path):
         file.writelines([block] * (GIB // len(block)))
         file.seek(GIB - len(TOKEN))
         file.write(TOKEN.encode())
+    os.sync()  # Else the first transfers share the machine with its write-back.
 
 
 def beside_peers(what, unit, rates, targets, note=""):
-    for peer in ("mitmproxy", "sandbox-runtime", "nginx", "no proxy"):
+    for peer in list(rates)[1:]:
         remark = note if peer == "no proxy" else ""
         yield Ratio(what, unit, rates["fb"], peer, rates[peer], at_least=targets.get(peer), note=remark)

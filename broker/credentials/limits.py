@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 from broker.binding import Secret, parse_rate
@@ -61,7 +62,7 @@ class Limited:
 
     async def claim(self, incoming: Incoming) -> Use | None:
         use = await self._loan.claim(incoming)
-        return use and use._replace(fetch=partial(self._fetch, use))
+        return use and replace(use, fetch=partial(self._fetch, use))
 
     async def _fetch(self, use: Use) -> Mapping[bytes, bytes]:
         """After the rules and any wait for a person, so a refused request is not counted."""

@@ -4,6 +4,7 @@ import secrets
 import string
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from broker.binding import Binding, Secret, with_default_port
@@ -25,7 +26,8 @@ AGENT_SOCKET = "<fb agent socket>"
 _ALPHANUMERIC = string.ascii_letters + string.digits
 
 
-class Use(NamedTuple):
+@dataclass(slots=True)
+class Use:
     """A request that asks for a secret. The value enters it only when `apply` is called."""
 
     apply: Callable[[], None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from broker.credentials.limits import TooFast
@@ -118,7 +119,7 @@ async def exchange(
 
 def _also_masking(route: Route, fetched: Mapping[bytes, bytes]) -> Route:
     stored = route.mask.stand_ins if route.mask else {}
-    return route._replace(mask=Mask({**stored, **fetched}))
+    return replace(route, mask=Mask({**stored, **fetched}))
 
 
 @contextmanager

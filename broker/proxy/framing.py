@@ -7,6 +7,7 @@ import httptools
 
 from broker.errors import BrokerError
 from broker.proxy.messages import Headers, Message, Request, Response
+from broker.specialising import with_own_bytecode
 
 MAX_HEAD_BYTES = 128 * 1024
 MAX_PIPELINED = 128  # Parsed, a short message takes fifty times its size.
@@ -102,6 +103,7 @@ class Reader(Generic[M]):
         self.mid_message = False
 
 
+@with_own_bytecode
 class RequestReader(Reader[Request]):
     _kind = Request
     _replaying = False
@@ -143,6 +145,7 @@ class RequestReader(Reader[Request]):
         self.feed(rest)
 
 
+@with_own_bytecode
 class ResponseReader(Reader[Response]):
     _kind = Response
     answers_head = False  # A reply to HEAD announces a body that it does not have.

@@ -13,6 +13,7 @@ from broker.errors import BrokerError
 from broker.proxy.replies import CLOSE, error_reply
 from broker.proxy.session import Entrance, Session
 from broker.services import Services
+from broker.specialising import with_own_bytecode
 
 MAX_CONNECTIONS = 4096  # Each may take a second descriptor, for its server.
 _ALWAYS_PER_LISTENER = 128  # even past that limit, so that one thread's flood leaves the others served
@@ -29,6 +30,7 @@ def bind(port_file: Path) -> socket.socket:
     return listener
 
 
+@with_own_bytecode
 class _Counted(Accepted):
     """It counts until its descriptor is closed, which a caller that does not read can put off."""
 

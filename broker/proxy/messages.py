@@ -1,5 +1,7 @@
 """HTTP/1 messages. Heads are always written afresh from their parts, never copied from the wire."""
 
+from broker.specialising import with_own_bytecode
+
 Headers = list[tuple[bytes, bytes]]
 
 
@@ -45,6 +47,7 @@ class Message:
         raise NotImplementedError
 
 
+@with_own_bytecode
 class Request(Message):
     method: bytes
     target = b""
@@ -54,6 +57,7 @@ class Request(Message):
         return b"%b %b HTTP/%b\r\n%b" % (self.method, self.target, self.version, header_block(self.headers))
 
 
+@with_own_bytecode
 class Response(Message):
     status: int
     reason = b""

@@ -9,6 +9,7 @@ from broker.channel import Accepted, Channel
 from broker.hosts import Origin
 from broker.proxy.framing import M, Reader, RequestReader
 from broker.proxy.messages import Request
+from broker.specialising import with_own_bytecode
 
 _SPOOL_IN_MEMORY = 1 << 20
 _SPOOL_PIECE = 256 * 1024
@@ -46,6 +47,7 @@ class Stream(Generic[M]):
         self.reader.feed(data)
 
 
+@with_own_bytecode
 class Client(Stream[Request]):
     channel: Accepted
 

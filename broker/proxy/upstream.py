@@ -21,6 +21,7 @@ from broker.proxy.framing import Malformed, ResponseReader
 from broker.proxy.messages import Response
 from broker.proxy.stream import Stream
 from broker.roots import system_roots
+from broker.specialising import with_own_bytecode
 
 _CONNECT_SECONDS = 30
 _IDLE_SECONDS = 55  # Just under the 60 after which many load balancers drop a connection without a word.
@@ -43,6 +44,7 @@ class Destination(NamedTuple):
 TEAM = Destination(Origin("https", "", 0))
 
 
+@with_own_bytecode
 class Upstream(Stream[Response]):
     reader: ResponseReader
 
