@@ -1,4 +1,4 @@
-"""Writing the audit log from the event loop. The records of one turn share one commit."""
+"""Writing the audit log from the event loop. Records that come together share one commit."""
 
 import asyncio
 import os
@@ -25,6 +25,7 @@ acting_admin: ContextVar[str | None] = ContextVar("acting_admin", default=None)
 Waiting = list[tuple[int, asyncio.Future[int]]]  # each with its entry's place in the commit
 
 NOTE_SECONDS = 0.02
+_MAX_GATHERING_TURNS = 4
 PRUNE_STEP = 2000  # Small enough that no request notices.
 
 
@@ -49,7 +50,7 @@ class Audit:
         if event == "admin":
             fields = {"admin": acting_admin.get(), **fields}
         if not self._waiting:
-            self._loop.call_soon(self.flush)
+            self._loop.call_soon(self._gather, 0, _MAX_GATHERING_TURNS)
         committed = self._loop.create_future()
         self.counts[event, fields.get("decision")] += 1
         self._entries.append((now_ms(), event, None, orjson.dumps(fields).decode()))
@@ -125,6 +126,13 @@ class Audit:
         for _, committed in waiting:
             if not committed.done():
                 committed.set_exception(BrokerError(reason))
+
+    def _gather(self, seen: int, turns_left: int) -> None:
+        """Commit after the first turn of the loop that brings no more. No timer holds a request up."""
+        if len(self._entries) > seen and turns_left:
+            self._loop.call_soon(self._gather, len(self._entries), turns_left - 1)
+        else:
+            self.flush()
 
     def _flush_notes(self) -> None:
         self._timer = None
