@@ -25,7 +25,7 @@ acting_admin: ContextVar[str | None] = ContextVar("acting_admin", default=None)
 Waiting = list[tuple[int, asyncio.Future[int]]]  # each with its entry's place in the commit
 
 NOTE_SECONDS = 0.02
-_MAX_GATHERING_TURNS = 4
+_MAX_GATHERING_TURNS = 8
 PRUNE_STEP = 2000  # Small enough that no request notices.
 
 
