@@ -21,7 +21,7 @@ from broker.daemon import serve
 from broker.errors import FAILED, BrokerError
 from broker.home import Home
 from broker.log import explain, start_logging
-from broker.processes import protect_memory
+from broker.memory import protect_memory
 from broker.serving import Serving
 from broker.storage import open_vault
 from vault import key_file

@@ -16,9 +16,9 @@ from broker.credentials.kinds import kind_named
 from broker.errors import BrokerError
 from broker.home import Home
 from broker.log import explain, start_logging
+from broker.memory import protect_memory
 from broker.permissions.changes import change_rules
 from broker.policy.project import adopt
-from broker.processes import protect_memory
 from broker.serving import Serving
 from broker.threads import files
 

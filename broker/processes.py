@@ -1,9 +1,7 @@
 """What the kernel knows of processes: who is calling, and when one has exited."""
 
 import asyncio
-import ctypes
 import os
-import resource
 import select
 import socket
 import struct
@@ -13,8 +11,6 @@ from typing import NamedTuple
 
 from broker.threads.launcher import kernel
 
-_PR_SET_DUMPABLE = 4
-_PT_DENY_ATTACH = 31
 _SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2
 
 
@@ -61,16 +57,3 @@ def start_time(pid: int) -> float | None:
         return psutil.Process(pid).create_time()
     except psutil.Error:
         return None
-
-
-def protect_memory() -> None:
-    """No core dump, and no debugger or /proc reader of the same user."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    libc = ctypes.CDLL(None, use_errno=True)
-    failed = (
-        libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
-        if sys.platform == "linux"
-        else libc.ptrace(_PT_DENY_ATTACH, 0, 0, 0)
-    )
-    if failed:
-        raise OSError(ctypes.get_errno(), "cannot make this process non-dumpable")

@@ -12,7 +12,7 @@ import typer
 from broker.door.client import call
 from broker.errors import BrokerError, Refusal
 from broker.home import Home, socket_address
-from broker.processes import protect_memory
+from broker.memory import protect_memory
 from cli import prompts
 from vault import key_file
 from vault.slots import SlotKey

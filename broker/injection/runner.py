@@ -15,8 +15,8 @@ from typing import Any
 from broker.errors import BrokerError
 from broker.home import Home
 from broker.injection.masking import Masking, mask_for
+from broker.memory import protect_memory
 from broker.policy.text import printable
-from broker.processes import protect_memory
 from broker.threads.launcher import lock
 from broker.threads.launcher.inside import STOPPED
 from broker.threads.launcher.relay import Filter, Relay

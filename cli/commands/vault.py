@@ -11,7 +11,7 @@ import typer
 from broker.door.client import call
 from broker.errors import BrokerError
 from broker.home import Home
-from broker.processes import protect_memory
+from broker.memory import protect_memory
 from cli import output, prompts
 from cli.admin import Admin, admin_key, key_file_option
 from cli.output import Yes

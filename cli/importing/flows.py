@@ -12,7 +12,7 @@ import typer
 from broker.errors import BrokerError
 from broker.importing import documents
 from broker.importing.references import listed
-from broker.processes import protect_memory
+from broker.memory import protect_memory
 from broker.providers import Providers
 from cli import output
 from cli.admin import Admin, ask
