@@ -5,6 +5,10 @@ import sys
 
 from broker.errors import FAILED, REFUSED, BrokerError
 
+TYPE_CHECKING = False  # `typing` is too slow to import here.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 _INTERRUPTED = 130
 _NOT_A_HOOK_CALL = {"install", "uninstall", "-h", "--help"}
 
@@ -32,14 +36,9 @@ def run(arguments: "list[str]") -> None:
 
         gc.freeze()
         gc.enable()
-        try:
-            main(arguments)
-        finally:
-            _flush_output()
+        _run_until_the_reader_leaves(main, arguments)
     except BrokerError as error:
         _fail(str(error), error.exit_status)
-    except BrokenPipeError:
-        _leave(0)  # The reader has left, as `head` does; there is nobody to flush to.
     except OSError as error:
         _fail(_describe(error), FAILED)
     except UnicodeEncodeError as error:
@@ -47,6 +46,16 @@ def run(arguments: "list[str]") -> None:
         _fail(f"an argument or a path is not valid {error.encoding.upper()} text", FAILED)
     except KeyboardInterrupt:
         _leave(_INTERRUPTED)
+
+
+def _run_until_the_reader_leaves(main: "Callable[[list[str]], None]", arguments: "list[str]") -> None:
+    try:
+        try:
+            main(arguments)
+        finally:
+            _flush_output()
+    except BrokenPipeError:
+        _leave(0)  # as `head` does
 
 
 def _stand_in_for_closed_streams() -> None:

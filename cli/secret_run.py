@@ -44,10 +44,7 @@ def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
 
     changes = with_approvals(lambda seconds: call(home, "run", *fields(seconds)), key_file)
     while changes and changes[0].startswith(wire.NOTICE):
-        from broker.policy.text import printable
-
-        # Never on stdout, which may be a protocol's, as an MCP server's is.
-        os.write(2, f"fb: {printable(changes.pop(0).removeprefix(wire.NOTICE).decode())}\n".encode())
+        tell(changes.pop(0).removeprefix(wire.NOTICE).decode())
     if changes == [wire.INJECTED]:
         from cli import injected
 
@@ -62,6 +59,16 @@ def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
         else:
             environment.pop(name, None)
     become(program, command, environment)
+
+
+def tell(line: str) -> None:
+    """Never on stdout, which may be a protocol's, as an MCP server's is."""
+    from broker.policy.text import printable
+
+    try:  # noqa: SIM105
+        os.write(2, f"fb: {printable(line)}\n".encode())
+    except OSError:
+        pass  # Nobody reads it. That must neither stop the command nor change its status.
 
 
 def _env_file(paths: "list[str]") -> "list[bytes]":
@@ -86,7 +93,7 @@ def with_approvals(attempt: "Callable[[int], Answer]", key_file: "str | None") -
                 raise
             asked.add(waiting.approval_id)
             if not (os.isatty(0) and os.isatty(2)) or Home.from_environment().is_device:
-                os.write(2, f"fb: waiting for a person to answer approval {waiting.approval_id}\n".encode())
+                tell(f"waiting for a person to answer approval {waiting.approval_id}")
                 return attempt(_AS_LONG_AS_ALLOWED)
             from cli.asking import ask_here
 

@@ -3,18 +3,16 @@
 import _signal  # type: ignore[import-not-found]
 import marshal
 import os
-import sys
 
 from broker.door import wire
 from broker.door.client import call
 from broker.errors import BrokerError
 from broker.home import Home
-from broker.policy.text import printable
 from broker.threads.launcher.lock import Front, run_locked
 from broker.threads.launcher.relay import Filter
 from broker.threads.variables import is_passed_in
 from cli.options import parse
-from cli.secret_run import with_approvals
+from cli.secret_run import tell, with_approvals
 
 _USAGE = "usage: fb thread run [OPTION]... [--] COMMAND...; `fb thread run --help` lists the options"
 _VALUED = (
@@ -49,7 +47,7 @@ def main(arguments: "list[str]", key_file: "str | None") -> None:
     if options.pop("--ephemeral", None) is not None:
         from cli import ephemeral
 
-        os._exit(ephemeral.run(options, own, run, _tell))
+        os._exit(ephemeral.run(options, own, run, tell))
     if own:
         raise BrokerError(f"{min(own)} needs --ephemeral")
     os._exit(run(Home.from_environment(), options))
@@ -57,12 +55,12 @@ def main(arguments: "list[str]", key_file: "str | None") -> None:
 
 def _run(home: Home, options: "dict[str, list[str]]", command: "list[str]", key_file: "str | None") -> int:
     passed = [os.fsencode(f"{name}={value}") for name, value in os.environ.items() if is_passed_in(name)]
-    given = [[os.fsencode(word) for word in (name, *values)] for name, values in options.items()]
+    given = [[word.encode() for word in (name, *values)] for name, values in options.items()]
 
     def ask_for_plan(seconds: int) -> "list[bytes]":
         head = [
             wire.patience("--no-interactive" not in options, seconds),
-            os.getcwdb(),
+            os.getcwd().encode(),
             *map(os.fsencode, command),
         ]
         return call(home, "thread-start", *wire.join_lists(head, passed, *given))
@@ -74,9 +72,9 @@ def _run(home: Home, options: "dict[str, list[str]]", command: "list[str]", key_
         name: os.environ[name] for name in launch["variables"] if name in os.environ
     } | environment
     for notice in launch["notices"]:
-        _tell(notice)
+        tell(notice)
     try:
-        return run_locked(home, launch, command, Front(_tell, Filter(), _suspend))
+        return run_locked(home, launch, command, Front(tell, Filter(), _suspend))
     finally:
         _report(home, launch["thread"])
 
@@ -87,12 +85,8 @@ def _report(home: Home, thread: str) -> None:
     except BrokerError as error:
         lines = [f"what this run left behind is reported at the next start: {error}"]
     for line in lines:
-        _tell(line)
+        tell(line)
 
 
 def _suspend() -> None:
     os.kill(os.getpid(), _signal.SIGSTOP)
-
-
-def _tell(line: str) -> None:
-    print(f"fb: {printable(line)}", file=sys.stderr, flush=True)

@@ -5,6 +5,7 @@ from broker.audit import writer_for
 from broker.home import Home
 from broker.services import Loaded
 from vault import audit_query
+from vault.audit import AuditStore
 
 
 def test_a_vault_in_memory_leaves_only_its_log_and_the_copy_is_the_export(tmp_path):
@@ -24,3 +25,20 @@ def test_a_vault_in_memory_leaves_only_its_log_and_the_copy_is_the_export(tmp_pa
     asyncio.run(scene())
     assert copy.stat().st_mode & 0o777 == 0o600
     assert [file.name for file in (tmp_path / "home").iterdir() if file.is_file()] == ["audit.db"]
+
+
+def test_records_of_consecutive_turns_share_a_commit_and_a_steady_stream_cannot_put_it_off(tmp_path):
+    store, commits = AuditStore(tmp_path / "audit.db", bytes(32), new=True), []
+    append = store.append
+    store.append = lambda entries: commits.append(len(entries)) or append(entries)
+
+    async def scene():
+        audit, written = writer_for(store, 1000), []
+        for _ in range(50):
+            written.append(audit.write("request", {}))
+            await asyncio.sleep(0)
+        assert await asyncio.gather(*written) == list(range(1, 51))
+        audit.close()
+
+    asyncio.run(scene())
+    assert 1 < commits[0] <= 10

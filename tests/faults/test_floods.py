@@ -59,7 +59,9 @@ def test_large_calls_that_never_end(flood):
 
 
 def test_a_call_of_millions_of_fields(flood):
-    assert "too much" in flood("fields")[0]
+    printed, memory, _ = flood("fields")
+    assert "too much" in printed
+    assert memory < 128 * MIB
 
 
 def test_notes_from_a_caller_that_hangs_up_and_answers_that_nobody_reads(flood):

@@ -12,6 +12,7 @@ import uvloop
 
 from broker.channel import Channel
 from broker.credentials.served import read_exactly
+from broker.home import socket_address
 from tests.faults.rig import MIB, OwnLease, footprint, logged_errors, pid_of, push
 from tests.support.fb import MARKER, eventually
 from tests.support.http import fetch, read_response, request
@@ -137,3 +138,13 @@ def test_a_reader_that_puts_bytes_back_still_holds_back_the_sender():
     ours, theirs = socket.socketpair()
     with ours, theirs:
         assert uvloop.run(sip(ours, theirs)) < 2 * MIB
+
+
+def test_silent_callers_that_fill_the_door_are_dropped_and_the_next_is_served(fb, pid):
+    with ExitStack() as held:
+        silent = [held.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(1100)]
+        for caller in silent:
+            caller.connect(socket_address(f"{fb.home}/run/agent.sock"))
+        assert pid_of(fb) == pid
+        silent[0].settimeout(30)
+        assert silent[0].recv(1) == b""

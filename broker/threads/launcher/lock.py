@@ -124,6 +124,8 @@ def _spawn(launch: "Launch", line: _socket.socket, terminal: "Terminal | None") 
             for source, target in (*places, (line.fileno(), LINE)):
                 os.set_inheritable(os.dup2(source, target), True)
             os.execve(launch["sandbox"][0], launch["sandbox"], {})
+        except OSError as error:
+            os.write(2, f"fb: cannot run {launch['sandbox'][0]!a}: {error.strerror}\n".encode())
         finally:
             os._exit(FAILED)
     line.close()

@@ -205,6 +205,21 @@ def test_the_exit_status_is_the_commands(fb, script, status):
     assert inside(fb, script, status=None).returncode == status
 
 
+def test_a_stderr_that_nobody_reads_neither_stops_the_command_nor_hides_its_status(fb):
+    need_lock()
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as unread:
+        command = [FB, "thread", "run", "--reset", "sh", "-c", "exit 7"]
+        assert subprocess.run(command, env=fb.env, cwd=fb.work, stderr=unread).returncode == 7
+
+
+def test_a_folder_whose_name_is_not_text_is_refused_as_such(fb):
+    folder = fb.user_home / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    assert "not valid UTF-8" in fb.run("thread", "run", "true", cwd=folder, status=125).stderr
+
+
 @needs_root
 def test_as_a_user_who_is_not_root():
     script = """

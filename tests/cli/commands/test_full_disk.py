@@ -1,6 +1,7 @@
 import subprocess
 
 from tests.support.programs import need, unavailable
+from tests.support.servers import Server
 
 # Each `try` prints one line: its label, fb's exit status and all that fb said.
 SCRIPT = r"""
@@ -11,9 +12,14 @@ fill() { cat /dev/zero >>"$1/filler" 2>/dev/null; }
 
 fill "$FB_HOME"; try init init; rm "$FB_HOME/filler"
 try ok init
-echo the-first-value | try ok secret set T --host api.test
+echo the-first-value | try ok secret set T --host "$URL"
 try ok backup saved
 fill small; try backup backup small/saved
+
+# The disk fills up under a running command.
+fb secret run -s T sh -c '
+    ask() { curl -s -H "Authorization: Bearer $T" "$URL/$1" >>answers; }
+    ask recorded; cat /dev/zero >>"$FB_HOME/filler" 2>/dev/null; ask unrecorded'
 
 fill "$FB_HOME"
 echo the-second-value | try set secret set T
@@ -36,9 +42,11 @@ def test_a_full_disk_gets_one_line_and_nothing_is_lost(new_fb):
     private = [need("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*private, "mount", "-t", "tmpfs", "tmpfs", new_fb.home]).returncode:
         unavailable("this machine does not allow a private mount namespace")
-    printed = subprocess.check_output(
-        [*private, "sh", "-c", SCRIPT], env=new_fb.env, cwd=new_fb.work, text=True
-    )
+    with Server(tls=False) as server:
+        env = new_fb.env | {"URL": server.url}
+        printed = subprocess.check_output([*private, "sh", "-c", SCRIPT], env=env, cwd=new_fb.work, text=True)
+    assert len(server.seen) == 1
+    assert "is full" in (new_fb.work / "answers").read_text()
     *steps, last = (line.split(" ", 2) for line in printed.splitlines())
     for label, status, said in steps:
         if label == "ok":
