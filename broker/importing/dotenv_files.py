@@ -14,7 +14,7 @@ from broker.importing.entries import Document, Entry, Problem
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _BEFORE_VALUE = re.compile(r"[^=]*=[^\S\r\n]*")
-_QUOTED = re.compile(r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\"""", re.DOTALL)
+_QUOTED = re.compile(r"""'(?>(?:\\.|[^'\\]++)*)'|"(?>(?:\\.|[^"\\]++)*)\"""", re.DOTALL)
 _DECLARATION = re.compile(r"#\s*fb:\s*(secret|setting)\b")
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": r"\r"})
 

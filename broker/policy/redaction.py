@@ -20,8 +20,8 @@ _NAME = rf"{_SECRET_WORD}(?:[_-]?(?:key|id|value|string|base))?"
 _BARE = r"""(?:[^\s"'`&;|<>()\\]|\\[^\s"])"""
 # A quote with a space after it ends a string, as in `grep "token=" a "b"`. A variable is no credential.
 _VALUE = (
-    r"""(?!\\?"?\$[A-Za-z_{(])(?:\\"[^"\\]++\\"|"(?![\s;|&)])(?:[^"\\]|\\.)++"|\$?'(?![\s;|&)])[^']++'"""
-    rf"|(?!=){_BARE}++)"
+    r"""(?!\\?"?\$[A-Za-z_{(])(?:\\"[^"\\]++\\"|"(?![\s;|&)])(?>(?:[^"\\]|\\.)+)"|\$?'(?![\s;|&)])[^']++'"""
+    rf"|(?!=)(?>{_BARE}+))"
 )
 _ARGUMENT = rf"(?!-){_VALUE}"
 _LATER = r"\b[^|;&\n]{0,300}?\s"  # further on in the same command
@@ -34,21 +34,21 @@ _PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         r"()-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----"
-        r"(?:[^-\"']|-(?!----))*+(?:-----END [A-Z ]{0,40}-----)?",
+        r"(?>(?:[^-\"']|-(?!----))*)(?:-----END [A-Z ]{0,40}-----)?",
         r"(://[^\s/:@]{0,200}:)(?!\$[A-Z_{(]|\d{1,5}/)[^\s\"']{1,500}(?=@[\w\[])",
         r"(https?://)[^\s/:@$]{16,500}(?=(?::\w{0,20})?@)",
         r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/|api\.telegram\.org/bot)[\w/:-]+",
-        r"((?:authorization|cookie): *+(?:(?:bearer|basic|token) +)?+)"
-        r"(?!\$)(?:[^\"'\n\\]|\\(?!\"))++(?=\\?[\"']|$)",
+        r"((?:authorization|cookie): *+(?>(?:(?:bearer|basic|token) +)?))"
+        r"(?!\$)(?>(?:[^\"'\n\\]|\\(?!\"))+)(?=\\?[\"']|$)",
         r"(\bbearer +)(?=[^\s\"']{0,80}\d)[\w.~+/=-]{8,}",
         rf"([?&](?:{_NAME}|key|code)=)(?!\$)[^\s\"'&#]+",
         rf"((?:{_NAME}|(?-i:_KEY|\bPASS|_PAT))(?:\\?[\"'] ?[=:] ?|=| = (?=\\?[\"'])))(?!REDACTED){_VALUE}",
         # A header or a YAML key. In prose (`auth: fix the login`), more words follow.
-        rf"({_NAME}: *+)(?:[\"'][^\s\"']++[\"']|(?!\$){_BARE}++(?=\\?[\"'\n]|$| +[|-]| +https?:))",
+        rf"({_NAME}: *+)(?:[\"'][^\s\"']++[\"']|(?!\$)(?>{_BARE}+)(?=\\?[\"'\n]|$| +[|-]| +https?:))",
         rf"((?:(?<![\w-])--?+(?!no-)[\w-]{{0,40}}?|\baws_\w{{0,20}}?|:_(?:auth)?){_NAME} +){_ARGUMENT}",
         rf"(\b(?:curl|wget|https?|xh){_LATER}"
         rf"(?:-[a-z]{{0,5}}u|-a|--(?:proxy-)?user)[ =]?[\"']?[^\s:\"']{{0,200}}:)"
-        rf"(?!\$)(?:[^\"'\n]++(?=[\"'](?:\s|$))(?<![ =])|{_BARE}++)",
+        rf"(?!\$)(?:[^\"'\n]++(?=[\"'](?:\s|$))(?<![ =])|(?>{_BARE}+))",
         rf"(\bcurl{_LATER}(?-i:-b) +){_ARGUMENT}",
         rf"(\b(?:mysql\w{{0,8}}|mariadb|7z){_LATER}(?-i:-p)){_VALUE}",
         rf"(\b(?:sshpass|mongo\w{{0,8}}|twine|(?:docker|podman|registry|az|oc) login)"

@@ -3,12 +3,12 @@
 import re
 
 # Versions disagree on `/` and `\]` inside brackets, so neither may be there.
-_SLASHED = r"/(?:[^/\\\n\[]|\\.|\[\^?\]?(?:\[:[a-z]+:\]|[^\]\[/\n])*+(?<!\\)\])*+/"
+_SLASHED = r"/(?>(?:[^/\\\n\[]|\\.|\[\^?\]?(?>(?:\[:[a-z]+:\]|[^\]\[/\n])*)(?<!\\)\])*)/"
 _ADDRESS = rf"(?:[0-9]+(?:~[0-9]+)?|[+~][0-9]+|\$|{_SLASHED}I?)"
 _SED_PATTERN = (
-    r"(?:\\.|\[\^?(?!(?P=mark))\]?(?:\[:[a-z]+:\]|(?!(?P=mark))[^\]\[\n])*+\]|(?!(?P=mark))[^\\\n\[])*+"
+    r"(?>(?:\\.|\[\^?(?!(?P=mark))\]?(?>(?:\[:[a-z]+:\]|(?!(?P=mark))[^\]\[\n])*)\]|(?!(?P=mark))[^\\\n\[])*)"
 )
-_SED_REPLACEMENT = r"(?:\\.|(?!(?P=mark))[^\\\n])*+"
+_SED_REPLACEMENT = r"(?>(?:\\.|(?!(?P=mark))[^\\\n])*)"
 _SED_COMMAND = re.compile(
     rf"""[\s;]*+(?:{_ADDRESS}(?:\ *+,\ *+{_ADDRESS})?)?\ *+!?\ *+
     (?: \{{
@@ -19,7 +19,7 @@ _SED_COMMAND = re.compile(
     re.VERBOSE,
 )
 
-_AWK_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
+_AWK_STRING = re.compile(r'"(?>(?:[^"\\\n]|\\.)*)"')
 _AWK_REGEX = re.compile(_SLASHED)
 _AWK_TOKEN = re.compile(r"[A-Za-z_]\w*|[0-9.]+|&&|\|\||\+\+|--|[-+*%^=!<>~?:;,$(){}\[\]\n/]", re.A)
 _AWK_REACHES_OUT = re.compile(r"system|getline|ENVIRON|ARG[VC]|SYMTAB|PROCINFO|extension")

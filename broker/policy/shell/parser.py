@@ -31,7 +31,7 @@ MAX_WORDS = 2000
 MAX_RECOVERIES = 20
 
 _END = r"(?=[ \t\n|&;()]|[<>](?!\()|\Z)"
-_BLANKS = re.compile(r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?")
+_BLANKS = re.compile(r"(?>(?:[ \t]+|\\\n)*)(?:#[^\n]*)?")
 _OPENER = re.compile(rf"\(\(?|(?:if|while|until|for|case|function|select|\{{|\[\[){_END}")
 _CLOSER = re.compile(rf"\Z|\)|;;&?|;&|(?:then|elif|else|fi|do|done|esac|\}}){_END}")
 _PREFIX = re.compile(rf"(?:!|time(?:[ \t]+-p)?(?:[ \t]+--)?){_END}")
@@ -45,7 +45,7 @@ _IN = re.compile(rf"in{_END}")
 _CONDITION_END = re.compile(rf"\]\]{_END}")
 _CONDITION_OPERATOR = re.compile(r"&&|\|\||[()]|[<>](?!\()")
 _LINE = re.compile(r"(?!\Z)([^\n]*)\n?")
-_CONTINUED_LINE = re.compile(r"(?!\Z)((?:[^\n\\]+|\\.?)*+)\n?", re.S)
+_CONTINUED_LINE = re.compile(r"(?!\Z)((?>(?:[^\n\\]+|\\.?)*))\n?", re.S)
 _RESUME = re.compile(r"(?:then|elif|else|do)\b|[^\n;&|(){`]*.?", re.S)
 
 

@@ -18,7 +18,7 @@ from broker.policy.shell.values import UNKNOWN, Value, World, unknown
 
 _UNLISTED = Program({}, Safety.UNKNOWN, operands="unknown*", any_flags=True)
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"}
-_PLAIN_NAMES = re.compile(r"(?:[ \n]|[\w./][\w./-]*+)*+")
+_PLAIN_NAMES = re.compile(r"(?>(?:[ \n]|[\w./][\w./-]*+)*)")
 _ASSIGNMENT = re.compile(r"([^=]+)=(.*)", re.S)
 
 
