@@ -9,14 +9,14 @@ import pytest
 import typer
 
 from cli.app import app
+from tests.docs.pages import PAGES
 from tests.support.fb import FB, MARKER
 from tests.support.minio import BUCKET, ROOT_KEY, running_minio
-from tests.support.programs import ROOT
+from tests.support.programs import ROOT, need
 from tests.support.servers import authority_pem
 from tests.support.terminal import CHOOSE, PROVE, converse
 from tests.support.threads import need_lock
 
-PAGES = [ROOT / "README.md", ROOT / "deploy/README.md", *sorted(ROOT.glob("docs/*.md"))]
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -105,7 +105,7 @@ def test_a_pages_examples_run(own_fb, programs, name):
 def test_the_readmes_first_steps_in_a_terminal(new_fb, programs, tmp_path):
     need_lock()
     block = _BLOCK.findall((ROOT / "README.md").read_text())[1][1]
-    init, discover, listing, thread, _console = (
+    init, discover, listing, thread, console = (
         shlex.split(line, comments=True)[1:] for line in block.splitlines() if line.startswith("fb ")
     )
     with running_minio(tmp_path) as minio:
@@ -121,3 +121,5 @@ def test_the_readmes_first_steps_in_a_terminal(new_fb, programs, tmp_path):
         converse(new_fb, "secret", "bind", "aws", "--host", minio.host, dialogue=PROVE)
         assert BUCKET in converse(new_fb, *listing)
     assert "ran" in converse(new_fb, *thread)
+    new_fb.env["BROWSER"] = need("true")
+    assert "#code=" in converse(new_fb, *console, dialogue=PROVE)
