@@ -5,6 +5,7 @@ another log. It only says which blocks to read: every record that is shown comes
 """
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +15,7 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from vault import audit_query
+from vault.audit import now_ms
 from vault.audit_query import Page
 from vault.audit_usage import HOUR_MS, Usage
 from vault.database import LOG_PRAGMAS, Database, files_of
@@ -24,6 +26,7 @@ from vault.sql import SqlDatabase
 BLOCK = 256  # records. A block's rowid is the seq of its first.
 MIN_SEARCH = 3  # The index holds every run of three characters.
 _BLOCKS_AT_ONCE = 64
+_FLOOD_PER_SECOND, _REST_PER_WORK = 4000, 20
 _MAX_TAIL = 8 * BLOCK  # Records past the index that a chart counts by itself.
 _PUNCTUATION = re.compile(r'[",\\\x00-\x1f]')  # What JSON adds or escapes; pieces lie between.
 _TABLES = (
@@ -55,9 +58,20 @@ def _update(log: SqlDatabase) -> None:
                 connection.exec_driver_sql(f"CREATE {table}")
             _forget_what_is_gone(log, connection)
         while True:
+            started = time.monotonic()
             with index.transaction(write=True) as connection:
                 if not _add_blocks(log, connection):
                     return
+            if _is_flooded(log):
+                time.sleep((time.monotonic() - started) * _REST_PER_WORK)
+
+
+def _is_flooded(log: SqlDatabase) -> bool:
+    """Even at the lowest priority, indexing slows a proxy that works flat out."""
+    earlier = select(audit.c.at).order_by(audit.c.seq.desc()).offset(_FLOOD_PER_SECOND).limit(1)
+    with log.transaction() as connection:
+        at = connection.scalar(earlier)
+    return isinstance(at, int) and 0 <= now_ms() - at < 1000
 
 
 def _forget_what_is_gone(log: SqlDatabase, index: Connection) -> None:

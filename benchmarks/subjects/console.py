@@ -125,6 +125,6 @@ def proxy_rates(folder, browser):
             return found
 
         watched = ("approvals", "activity")
-        rates = interleaved({"closed": rate} | {name: partial(rate_beside, name) for name in watched}, 3)
+        rates = interleaved({"closed": rate} | {name: partial(rate_beside, name) for name in watched}, ROUNDS)
     for name in watched:
         yield Ratio(f"proxy, {name}", "req/s", rates[name], "console closed", rates["closed"], at_least=0.95)
