@@ -8,7 +8,7 @@ from unittest import mock
 
 import psutil
 
-from broker.door import client
+from broker.door import client, wire
 from broker.home import Home
 from tests.support.fb import FB, MARKER, Fb, eventually
 from tests.support.http import fetch, read_response
@@ -21,8 +21,8 @@ def pid_of(fb):
 
 def call_as_a_newer_cli(fb):
     # The first call and the check before starting meet the old broker. The new one is of this build.
-    builds, real = iter(["999.0.0.0"] * 2), client.build
-    with mock.patch.object(client, "build", side_effect=lambda: next(builds, None) or real()):
+    builds, real = iter(["999.0.0.0"] * 2), wire.build
+    with mock.patch.object(wire, "build", side_effect=lambda: next(builds, None) or real()):
         client.call(Home(str(fb.home)), "ping")
 
 
