@@ -50,8 +50,8 @@ gh secret set DEPLOY --body '§'
 aws configure set aws_secret_access_key §
 aws ssm put-parameter --name db --value § --type SecureString
 aws secretsmanager create-secret --name db --secret-string '§'
-npm config set //registry.npmjs.org/:_authToken §
-npm publish --//registry.npmjs.org/:_authToken=§
+npm config set //registry.example.test/:_authToken §
+npm publish --//registry.example.test/:_authToken=§
 twine upload -u __token__ -p § dist/a.whl
 kubectl create secret generic db --from-literal=url=§
 kubectl --token § get pods
