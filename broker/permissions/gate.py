@@ -150,7 +150,7 @@ class Gate:
         return self._audit.write("prompt", self._record(caller, decision) | more)
 
     def note_allowed(self, caller: Caller, decision: Decision) -> None:
-        """Once the answer is on its way: redacting takes a tenth of a hook's wait."""
+        """Once the answer is on its way, so that a hook does not wait for the redaction."""
         asyncio.get_running_loop().call_soon(
             lambda: self._audit.note("action", self._record(caller, decision))
         )
