@@ -30,12 +30,57 @@ def test_the_shipped_table_passes_the_checks_of_a_users_own():
         ("POST gitlab.com/api/v4/personal_access_tokens/self/rotate", "deny"),
         ("PUT api.cloudflare.com/client/v4/user/tokens/1/value", "deny"),
         ("POST api.vercel.com/v3/user/tokens", "deny"),
+        ("POST gitlab.com/api/v4/projects/1/cluster_agents/2/tokens", "deny"),
+        ("POST gitlab.com/api/v4/applications/1/renew-secret", "deny"),
+        ("POST api.anthropic.com/v1/tunnels/t/rotate_token?beta=true", "deny"),
+        ("POST api.openai.com/v1/realtime/client_secrets", "deny"),
+        ("POST api.openai.com/v1/realtime/translations/client_secrets", "deny"),
+        ("POST api.openai.com/v1/chatkit/sessions", "deny"),
+        ("POST api.eu.mistral.ai/v1/client/sessions", "deny"),
+        ("GET api.elevenlabs.io/v1/convai/conversation/get-signed-url?agent_id=a", "deny"),
+        ("GET api.us.elevenlabs.io/v1/convai/conversation/token", "deny"),
+        ("POST api.cloudflare.com/client/v4/accounts/a/cfd_tunnel/t/management", "deny"),
+        ("POST api.vercel.com/v1/global-config/c/token", "deny"),
+        ("POST api.vercel.com/v1/projects/p/token", "deny"),
+        ("PATCH api.vercel.com/v1/projects/p/protection-bypass", "deny"),
+        ("POST api.digitalocean.com/v2/account/keys", "deny"),
+        ("POST api.digitalocean.com/v2/functions/namespaces/n/keys", "deny"),
+        ("POST api.digitalocean.com/v2/gen-ai/models/api_keys", "deny"),
+        ("PUT api.digitalocean.com/v2/gen-ai/agents/a/api_keys/k/regenerate", "deny"),
+        ("POST api.supabase.com/v1/projects/p/cli/login-role", "deny"),
+        ("POST api.supabase.com/v1/projects/p/claim-token", "deny"),
+        ("PATCH api.supabase.com/v1/projects/p/database/password", "deny"),
+        ("POST sentry.io/api/0/sentry-app-installations/i/authorizations/", "deny"),
+        ("POST api.datadoghq.com/api/v2/personal_access_tokens", "deny"),
+        ("POST api.datadoghq.eu/api/v2/service_accounts/s/access_tokens", "deny"),
+        ("POST api.stripe.com/v1/terminal/connection_tokens", "deny"),
+        ("POST slack.com/api/openid.connect.token", "deny"),
         ("GET api.heroku.com/apps/a/config-vars", "ask"),
+        ("GET api.github.com/repos/o/r/secret-scanning/alerts/1", "ask"),
+        ("GET gitlab.com/api/v4/projects/1/secure_files/2/download", "ask"),
+        ("POST api.anthropic.com/v1/tunnels/t/reveal_token?beta=true", "ask"),
+        ("GET api.cloudflare.com/client/v4/accounts/a/warp_connector/t/token", "ask"),
+        ("GET api.vercel.com/v1/edge-config/c/tokens", "ask"),
+        ("GET api.vercel.com/v1/global-config/c/token/t", "ask"),
+        ("GET api.digitalocean.com/v2/functions/namespaces/n", "ask"),
+        ("GET api.supabase.com/v1/projects/p/pgsodium", "ask"),
+        ("GET api.supabase.com/v1/branches/b", "ask"),
+        ("GET api.resend.com/webhooks/w", "ask"),
         ("GET api.github.com/user/keys", None),
         ("POST api.github.com/repos/o/keys/issues", None),
         ("POST github.com/o/r.git/git-receive-pack", None),
         ("GET api.cloudflare.com/client/v4/user/tokens/verify", None),
         ("POST api.openai.com/v1/responses", None),
+        ("GET api.github.com/repos/o/r/code-scanning/alerts", None),
+        ("GET gitlab.com/api/v4/projects/1/secure_files", None),
+        ("POST api.anthropic.com/v1/messages/count_tokens", None),
+        ("POST api.mistral.ai/v1/chat/completions", None),
+        ("GET api.elevenlabs.io/v1/convai/conversations", None),
+        ("GET api.vercel.com/v1/global-config/c/items", None),
+        ("GET api.digitalocean.com/v2/account/keys", None),
+        ("GET api.supabase.com/v1/projects/p/branches", None),
+        ("POST api.stripe.com/v1/tokens", None),
+        ("POST api.resend.com/emails", None),
     ],
 )
 def test_shipped_routes_hold_for_a_token_of_any_name(request_, effect):
@@ -44,6 +89,18 @@ def test_shipped_routes_hold_for_a_token_of_any_name(request_, effect):
     routes = Providers().guarded_routes("ANY", Origin("https", host, 443))
     found = apply_rules(plain_target(Action.http(method, host, 443, f"/{path}")), routes)
     assert (found and found.effect) == effect
+
+
+@pytest.mark.parametrize(
+    ("prefix", "variable"),
+    [("CCIPAT_", "CIRCLE_TOKEN"), ("cfat_", "CLOUDFLARE_API_TOKEN"), ("vcp_", "VERCEL_TOKEN"),
+     ("doo_v1_", "DIGITALOCEAN_TOKEN"), ("sbp_oauth_", "SUPABASE_ACCESS_TOKEN"), ("napi_", "NEON_API_KEY"),
+     ("sntryi_", "SENTRY_AUTH_TOKEN")],
+)  # fmt: skip
+def test_a_shipped_prefix_tells_its_provider(prefix, variable):
+    providers, value = Providers(), prefix + MARKER
+    assert variable in providers.recognising(value).names
+    assert providers.public_prefix(value.encode()) == prefix
 
 
 @pytest.mark.parametrize(
