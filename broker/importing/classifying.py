@@ -112,9 +112,15 @@ def _doubt_about_host(provider: Provider, neighbours: Mapping[str, str]) -> str:
 
 def _is_one_of(url: str, provider: Provider) -> bool:
     try:
-        return split_url(url)[0] in (host.removeprefix("*.") for host in provider.hosts)
+        host, port, _ = split_url(url)
     except ValueError:
         return False
+    # A variable may name a whole site, such as datadoghq.com, whose servers lie below it.
+    return any(
+        origin.covers(origin._replace(host=name, port=port))
+        for origin in provider.binding.origins
+        for name in (host, f"*.{host}")
+    )
 
 
 def _if_usable(candidate: Candidate) -> Candidate:

@@ -56,6 +56,21 @@ def test_a_file_never_chooses_the_host():
     assert chosen.wanted_binding.hosts == ("other.test",)
 
 
+@pytest.mark.parametrize(
+    ("site", "note"),
+    [
+        *((site, "") for site in ("datadoghq.eu", "us3.datadoghq.com", "https://api.us5.datadoghq.com/")),
+        *(
+            (site, "DD_SITE names another server")
+            for site in ("notdatadoghq.com", "datadoghq.com.other.test", "com", "us3.datadoghq.com:8443")
+        ),
+    ],
+)
+def test_a_site_within_a_providers_wildcard_is_its_own(site, note):
+    key = found(f"DD_API_KEY={TAIL}\nDD_SITE={site}")["DD_API_KEY"]
+    assert (key.note.partition(";")[0], key.is_brokered) == (note, not note)
+
+
 def test_an_aws_key_is_one_secret_unless_it_is_for_another_store():
     text = f"AWS_ACCESS_KEY_ID=AKIA{'A' * 16}\nAWS_SECRET_ACCESS_KEY={TAIL * 2}\nAWS_REGION=eu-west-1\n"
     assert [(one.kind, len(one.entries)) for one in found(text).values()] == [("aws", 2)]
