@@ -108,6 +108,9 @@ def _check_lock() -> Finding:
         trial = subprocess.run(sandbox.trial(), capture_output=True, text=True, errors="replace")
     except BrokerError as error:
         return Finding("warning", "Threads cannot run.", str(error))
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}"
+        return Finding("warning", f"Threads cannot run: {cause}.", "install that program again")
     if trial.returncode:
         return Finding("warning", f"Threads cannot run: {trial.stderr.strip()}.", NAMESPACE_REMEDY)
     return Finding("ok", "The kernel lock for threads is available.")

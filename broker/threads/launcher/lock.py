@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 STOP = _signal.SIGUSR1  # from `fb thread stop`
 PASSED_ON = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGQUIT, _signal.SIGTSTP)
 _GRACE_SECONDS = 3
+_NOT_STARTED = b"n"  # in place of UP, and followed by the errno
 NAMESPACE_REMEDY = (
     "Where user namespaces are restricted: on Ubuntu 24.04 and later, install deploy/apparmor/fb-bwrap; "
     "in a container, allow them (docs/threads.md)"
@@ -65,7 +66,10 @@ def _run(home: Home, launch: "Launch", command: "list[str]", front: Front) -> in
     line, inner_line = _socket.socketpair()
     sandbox = _spawn(launch, inner_line, terminal)
     try:
-        if line.recv(1) != UP:
+        news = line.recv(1)
+        if news == _NOT_STARTED:
+            raise BrokerError(f"cannot run {launch['sandbox'][0]}: {os.strerror(line.recv(1)[0])}")
+        if news != UP:
             if terminal:
                 terminal.start(front.output)  # It holds what bubblewrap had to say.
                 terminal.finish()
@@ -125,7 +129,7 @@ def _spawn(launch: "Launch", line: _socket.socket, terminal: "Terminal | None") 
                 os.set_inheritable(os.dup2(source, target), True)
             os.execve(launch["sandbox"][0], launch["sandbox"], {})
         except OSError as error:
-            os.write(2, f"fb: cannot run {launch['sandbox'][0]!a}: {error.strerror}\n".encode())
+            line.send(_NOT_STARTED + bytes([error.errno or 0]))
         finally:
             os._exit(FAILED)
     line.close()

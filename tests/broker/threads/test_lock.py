@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from broker.threads import sandbox
 from broker.threads.launcher.inside import breaches
 from tests.support.fb import FB, MARKER, eventually
 from tests.support.programs import ROOT
@@ -115,6 +116,20 @@ def test_without_user_namespaces_nothing_runs_and_the_remedy_is_named(fb, projec
     assert done.returncode == 125
     assert "apparmor" in done.stderr
     assert not (project / "ran").exists()
+
+
+@pytest.mark.parametrize(("words", "status"), [("thread run true", 125), ("doctor", 0)])
+def test_a_bubblewrap_that_cannot_start_is_not_blamed_on_namespaces(fb, tmp_path, words, status):
+    need_lock()
+    fb.run("broker", "start")
+    (tmp_path / "empty").touch(0o755)
+    damaged = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", tmp_path / "empty", sandbox.program()]
+    done = subprocess.run(
+        [*damaged, FB, *words.split()], env=fb.env, cwd=fb.work, capture_output=True, text=True
+    )
+    shown = done.stdout + done.stderr
+    assert (done.returncode, shown.count("bwrap: Exec format error")) == (status, 1), shown
+    assert "namespaces" not in shown
 
 
 @pytest.mark.parametrize("folder", ["~", "~/..", "/", "~/../fb", "~/.ssh"])
