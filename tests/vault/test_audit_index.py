@@ -1,5 +1,7 @@
+import itertools
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import orjson
 import pytest
@@ -108,3 +110,22 @@ def test_the_index_of_another_log_is_not_believed(store, tmp_path_factory):
     assert audit_index.backlog(other) == 3300
     audit_index.update(other)
     assert_same_as_a_scan(other)
+
+
+@pytest.mark.parametrize(
+    ("records", "age_ms", "rests"),
+    [(4001, 999, True), (4000, 0, False), (4001, 1000, False), (4001, -1, False)],
+    ids=["a flood", "too few", "it has passed", "the clock was set back"],
+)
+def test_indexing_gives_way_only_to_a_flood(tmp_path, monkeypatch, records, age_ms, rests):
+    store, slept = new_log(tmp_path, 0), []
+    store.append([(HOUR_MS, "request", None, '{"decision":"allow","secrets":["A_KEY"]}')] * records)
+    monkeypatch.setattr(audit_index, "now_ms", lambda: HOUR_MS + age_ms)
+    # By this clock, a turn takes one second.
+    clock = SimpleNamespace(monotonic=itertools.count().__next__, sleep=slept.append)
+    monkeypatch.setattr(audit_index, "time", clock)
+    monkeypatch.setattr(audit_index, "_BLOCKS_AT_ONCE", 8)
+    audit_index.update(store.database)
+    assert slept == ([20, 20] if rests else [])
+    assert audit_index.last_uses(store.database) == {"A_KEY": HOUR_MS}
+    store.database.close()
