@@ -5,7 +5,7 @@ import os
 
 from broker.door import wire
 from broker.door.client import Waiting, call
-from broker.errors import NOT_FOUND, BrokerError, Refusal
+from broker.errors import NOT_FOUND, BrokerError, Refusal, tell
 from broker.home import Home
 from cli.options import parse
 
@@ -59,16 +59,6 @@ def main(arguments: "list[str]", key_file: "str | None" = None) -> None:
         else:
             environment.pop(name, None)
     become(program, command, environment)
-
-
-def tell(line: str) -> None:
-    """Never on stdout, which may be a protocol's, as an MCP server's is."""
-    from broker.policy.text import printable
-
-    try:  # noqa: SIM105
-        os.write(2, f"fb: {printable(line)}\n".encode())
-    except OSError:
-        pass  # Nobody reads it. That must neither stop the command nor change its status.
 
 
 def _env_file(paths: "list[str]") -> "list[bytes]":

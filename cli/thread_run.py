@@ -6,13 +6,13 @@ import os
 
 from broker.door import wire
 from broker.door.client import call
-from broker.errors import BrokerError
+from broker.errors import BrokerError, tell
 from broker.home import Home
 from broker.threads.launcher.lock import Front, run_locked
 from broker.threads.launcher.relay import Filter
 from broker.threads.variables import is_passed_in
 from cli.options import parse
-from cli.secret_run import tell, with_approvals
+from cli.secret_run import with_approvals
 
 _USAGE = "usage: fb thread run [OPTION]... [--] COMMAND...; `fb thread run --help` lists the options"
 _VALUED = (

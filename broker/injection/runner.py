@@ -10,13 +10,13 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from broker.errors import BrokerError
+from broker.errors import BrokerError, tell
 from broker.home import Home
 from broker.injection.masking import Masking, mask_for
 from broker.memory import protect_memory
-from broker.policy.text import printable
 from broker.threads.launcher import lock
 from broker.threads.launcher.inside import STOPPED
 from broker.threads.launcher.relay import Filter, Relay
@@ -32,7 +32,7 @@ class Runner:
         self._turn = threading.Lock()
         self._maskings: list[Masking] = []
         self._continued = threading.Event()
-        self._stderr = os.dup(2)
+        self._tell = partial(tell, stderr=os.dup(2))
 
     @property
     def masked(self) -> int:
@@ -89,10 +89,6 @@ class Runner:
         with suppress(OSError):
             os.write(self._caller, STOPPED)
             self._continued.wait()
-
-    def _tell(self, line: str) -> None:
-        with suppress(OSError):
-            os.write(self._stderr, f"fb: {printable(line)}\n".encode())
 
 
 def main(broker: int, caller: int) -> None:
