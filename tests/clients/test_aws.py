@@ -1,5 +1,6 @@
 """Real AWS clients, holding placeholders, against MinIO."""
 
+import json
 import random
 import shutil
 import subprocess
@@ -148,3 +149,48 @@ def test_a_plain_command_works_inside_a_thread(fb, key):
     done = fb.run("thread", "run", "-s", "aws", "--", "sh", "-c", "aws s3 ls && ./s5cmd ls && env")
     assert done.stdout.count(BUCKET) == 2
     assert_holds_no_part_of(key, done)
+
+
+# The S3 backend is built in, so nothing is downloaded.
+BACKEND = """
+terraform {
+  backend "s3" {
+    profile        = "%s"
+    region         = "us-east-1"
+    bucket         = "%s"
+    key            = "site.tfstate"
+    use_lockfile   = true
+    use_path_style = true
+    # MinIO has no accounts to ask about.
+    skip_credentials_validation = true
+    skip_requesting_account_id  = true
+    skip_metadata_api_check     = true
+  }
+}
+output "answer" { value = 42 }
+"""
+
+
+def test_opentofus_profile_chooses_among_imported_keys(fb, minio, tmp_path):
+    def tofu(*words, status=0):
+        options = {"env": {"CHECKPOINT_DISABLE": "1"}, "cwd": tmp_path, "status": status}
+        return fb.run("secret", "run", need("tofu"), *words, "-no-color", **options)
+
+    keys = {"default": ("AKIAUNKNOWNTOMINIO77", "x" * 40), "staging": ROOT_KEY.values()}
+    (tmp_path / "config").write_text(
+        "".join(
+            f"[profile {name}]\nendpoint_url = https://{minio.host}\n"
+            f"aws_access_key_id = {key_id}\naws_secret_access_key = {secret}\n"
+            for name, (key_id, secret) in keys.items()
+        )
+    )
+    profiles = ("--aws-profile", "default", "--aws-profile", "staging")
+    fb.admin("secret", "import", *profiles, "--yes", env={"AWS_CONFIG_FILE": str(tmp_path / "config")})
+
+    (tmp_path / "main.tf").write_text(BACKEND % ("default", BUCKET))
+    assert "InvalidAccessKeyId" in tofu("init", status=1).stderr
+    (tmp_path / "main.tf").write_text(BACKEND % ("staging", BUCKET))
+    tofu("init")
+    tofu("apply", "-auto-approve")
+    state = json.load(minio.client().get_object(Bucket=BUCKET, Key="site.tfstate")["Body"])
+    assert state["outputs"]["answer"]["value"] == 42
