@@ -1,6 +1,7 @@
 """fb installed outside the checkout runs the main job."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -8,20 +9,21 @@ import sys
 import psutil
 import pytest
 
+from tests.docs.pages import block_under, stand_in, type_script
 from tests.support.fb import Fb
-from tests.support.install import CONDA_PYTHON, build_wheel, install
+from tests.support.install import CONDA_PYTHON, build_wheel, index_variables, install, snapshot
 from tests.support.minio import BUCKET, ROOT_KEY, running_minio
-from tests.support.programs import ROOT, need
+from tests.support.programs import need
+from tests.support.system import follow_system_steps
+from tests.support.terminal import CHOOSE, PROVE
 from tests.support.threads import need_lock
+from tests.support.users import OWN_PROCESSES, as_user, needs_root
+
+NEWCOMER = 4321
 
 
 def git_url(folder):
-    """A repository of the working tree, so that edits are tested before they are committed."""
-    git = [need("git"), "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
-    subprocess.run([*git, "init", "--quiet", folder], check=True)
-    for command in (["add", "--all"], ["commit", "--quiet", "--no-gpg-sign", "--message=Snapshot"]):
-        subprocess.run([*git, "--git-dir", folder / ".git", "--work-tree", ROOT, *command], check=True)
-    return f"git+{folder.as_uri()}"
+    return f"git+{snapshot(folder).as_uri()}"
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +65,43 @@ def test_runs_the_main_job(program, minio, tmp_path, among_namesakes):
 
         broker = psutil.Process(json.loads(run("broker", "status", "--json"))["pid"])
         assert broker.cmdline()[0].startswith(str(program.parents[1]))
+
+
+def test_a_user_who_is_not_root_follows_the_readme_in_a_clean_clone(minio, new_fb):
+    need_lock()
+    folder, home = new_fb.folder, new_fb.user_home
+    snapshot(folder / "source")
+    shutil.copy(minio.ca_file, home)
+    (home / ".aws").mkdir()
+    profile = f"[default]\nendpoint_url = https://{minio.host}\n"
+    key = "aws_access_key_id = {AccessKeyId}\naws_secret_access_key = {SecretAccessKey}\n".format(**ROOT_KEY)
+    (home / ".aws/credentials").write_text(profile + key)
+    stand_in(new_fb, "claude", 'echo "the agent sees $(aws s3 ls)"')
+    env = new_fb.env | index_variables() | {"BROWSER": need("true"), "UV_PYTHON_DOWNLOADS": "never"}
+    env |= {"PATH": f"{home}/.local/bin:{env['PATH']}", "UV_CONSTRAINT": "constraints.txt"}
+    del env["FB_HOME"]
+    if os.getuid() == 0:
+        subprocess.run(["chown", "-R", f"{NEWCOMER}:{NEWCOMER}", folder], check=True)
+        way = [word for one in reversed(folder.parents[:-1]) for word in ("--dir", one)]
+        prefix = [*OWN_PROCESSES, *as_user(NEWCOMER, *way, "--bind", folder, folder)]
+    else:
+        prefix, new_fb.home = (), home / ".local/share/fb"  # So that its broker is stopped.
+
+    # The one step that the README lacks is for MinIO's certificate.
+    steps = block_under("README.md", "fb").replace(
+        "fb secret run", "fb config set upstream-ca ~/ca.pem\nfb secret run"
+    )
+    script = f"git clone --quiet {folder}/source ~/fb; cd ~/fb\n{steps}"
+    script += 'echo "user $(id -u) ran $(command -v fb)"'
+    dialogue = (*CHOOSE, "what is checked", "", *PROVE, "[y/N]: ", "y", *PROVE, *PROVE)
+    shown = type_script(prefix, script, env, *dialogue)
+    assert f"user {os.getuid() or NEWCOMER} ran {home}/.local/bin/fb" in shown
+    assert shown.count(BUCKET) == 2
+    assert "#code=" in shown
+    assert ROOT_KEY["SecretAccessKey"] not in shown + (home / ".aws/credentials").read_text()
+
+
+@needs_root
+@pytest.mark.skipif(not os.environ.get("FB_DEEP_TESTS"), reason="pip is slow; FB_DEEP_TESTS=1 runs it")
+def test_the_system_service_is_installed_with_pip(tmp_path):
+    assert "GITHUB_TOKEN=ghp_" in follow_system_steps(tmp_path, install=True)

@@ -10,7 +10,9 @@ from tests.support.fb import FB
 from tests.support.programs import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "deploy/README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _HEADING_OR_BLOCK = re.compile(r"^#+ ([^\n]*)|^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+_TERMINAL = {"encoding": "utf-8", "timeout": 60, "dimensions": (40, 200)}
 
 
 def examples(text):
@@ -23,12 +25,18 @@ def examples(text):
             yield heading, language, line
 
 
+def block_under(page, heading):
+    """The first one with an `fb` line, or else the first."""
+    text = (ROOT / page).read_text().partition(f"# {heading}\n")[2].partition("\n## ")[0]
+    blocks = [block for _, block in BLOCK.findall(text)]
+    return next((block for block in blocks if re.search("(?m)^fb ", block)), blocks[0])
+
+
 class Section:
     """`local` maps a word of the examples, such as a host, to what stands for it here."""
 
-    def __init__(self, fb, page, heading):
-        self.fb, self.local, self.begun = fb, {}, False
-        self.left = [line for under, _, line in examples((ROOT / page).read_text()) if under == heading]
+    def __init__(self, fb, lines):
+        self.fb, self.left, self.local, self.begun = fb, list(lines), {}, False
 
     @contextmanager
     def start(self, beginning, fb=None):
@@ -41,22 +49,33 @@ class Section:
             line = line.replace(word, str(here))
         proof = f" --key-file {fb.key_file}" if fb.key_file.exists() and "--key-file" not in line else ""
         words = ["-c", re.sub(r"(^|\| )fb ", rf"\1exec {FB}{proof} ", line)]
-        terminal = {"encoding": "utf-8", "timeout": 60, "dimensions": (40, 200)}
-        with pexpect.spawn("sh", words, env=fb.env, cwd=fb.work, **terminal) as child:
+        with pexpect.spawn("sh", words, env=fb.env, cwd=fb.work, **_TERMINAL) as child:
             child.logfile_read = io.StringIO()
             yield child
 
     def run(self, beginning, *dialogue, fb=None):
         """`dialogue` alternates prompts and the lines to type. Returns all that was shown."""
         with self.start(beginning, fb) as child:
-            for prompt, line in zip(dialogue[::2], dialogue[1::2], strict=True):
-                child.expect_exact(prompt)
-                child.send(f"{line}\r")
-            child.expect(pexpect.EOF)
-            shown = child.logfile_read.getvalue()
-            assert child.wait() == 0, shown
-            child.ptyproc.delayafterclose = 0  # It has ended.
-        return shown
+            return _finish(child, dialogue)
+
+
+def type_script(prefix, script, env, *dialogue):
+    """Run whole blocks in one shell, behind the words of `prefix`. Returns all that was shown."""
+    program, *words = *prefix, "sh", "-ec", script
+    with pexpect.spawn(program, words, env=env, **_TERMINAL | {"timeout": 170}) as child:
+        child.logfile_read = io.StringIO()
+        return _finish(child, dialogue)
+
+
+def _finish(child, dialogue):
+    for prompt, line in zip(dialogue[::2], dialogue[1::2], strict=True):
+        assert child.expect_exact([prompt, pexpect.EOF, pexpect.TIMEOUT]) == 0, child.logfile_read.getvalue()
+        child.send(f"{line}\r")
+    child.expect(pexpect.EOF)
+    shown = child.logfile_read.getvalue()
+    assert child.wait() == 0, shown
+    child.ptyproc.delayafterclose = 0  # It has ended.
+    return shown
 
 
 def stand_in(fb, name, script):

@@ -45,7 +45,9 @@ def section(request, monkeypatch, tmp_path):
     monkeypatch.setattr(fb, "env", dict(fb.env))
     monkeypatch.setattr(fb, "work", fb.user_home / tmp_path.name)
     fb.work.mkdir()
-    yield (section := Section(fb, *request.param))
+    page, heading = request.param
+    lines = (line for under, _, line in examples((ROOT / page).read_text()) if under == heading)
+    yield (section := Section(fb, lines))
     assert not (section.begun and section.left), f"not run: {section.left}"
 
 
@@ -56,7 +58,7 @@ def test_every_example_is_run_or_has_a_reason():
         for heading, language, _ in examples(page.read_text())
         if not (language == "sh" and page.name in ("secrets.md", "threads.md", "agents.md"))
     ]
-    # test_docs.py runs those pages' sh blocks, and the README's five first steps.
+    # test_docs.py runs those pages' sh blocks, and test_install.py the README's five first steps.
     assert [one for one in found if one not in RUN | NOT_RUN.keys()] == [("README.md", "fb")] * 5
     assert RUN | NOT_RUN.keys() <= set(found)
 

@@ -10,6 +10,8 @@ from tests.support.programs import ROOT, need
 from tests.support.threads import need_lock
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can act as other users")
+# Put first, so that every process ends when the command does.
+OWN_PROCESSES = ("unshare", "--pid", "--mount-proc", "--kill-child")
 
 
 def as_user(uid, *mounts, groups=()):
