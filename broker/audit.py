@@ -13,8 +13,9 @@ import orjson
 
 from broker.errors import BrokerError
 from broker.log import explain, log
-from vault.audit import AuditStore, Entry, now_ms
+from vault.audit import AuditStore, now_ms
 from vault.audit_query import export_line
+from vault.chain import Entry
 from vault.errors import Locked
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ PRUNE_STEP = 2000  # Small enough that no request notices.
 class Audit:
     def __init__(self, store: "AuditStore | LaneStore", max_records: int) -> None:
         self.store = store
+        self._keep = store.append_soon if isinstance(store, AuditStore) else store.append
         self.max_records = max_records
         self._loop = asyncio.get_running_loop()
         self._entries: list[Entry] = []
@@ -62,7 +64,7 @@ class Audit:
         self.counts[event, fields.get("decision")] += 1
         self._entries.append((now_ms(), event, about, orjson.dumps(fields).decode()))
         if self._timer is None:
-            self._timer = self._loop.call_later(NOTE_SECONDS, self._flush_notes)
+            self._flush_after(NOTE_SECONDS)
 
     @asynccontextmanager
     async def change(self, action: str, **fields: Any) -> AsyncIterator[None]:
@@ -75,17 +77,13 @@ class Audit:
             raise
 
     def flush(self) -> None:
-        entries, waiting = self._take()
-        if not entries:
+        self._commit()
+        if self._closed:
             return
         try:
-            if self._closed:
-                raise Locked
-            first = self._append(entries)
+            self.store.append([])
         except Exception as error:
-            self._refuse(waiting, error)
-            return
-        self._acknowledge(waiting, first)
+            self._refuse([], error)
         if len(self.store) > self.max_records:
             self._prune()
 
@@ -101,13 +99,28 @@ class Audit:
         if self._copy:
             self._copy.close()
 
+    def _commit(self) -> None:
+        entries, waiting = self._take()
+        if not entries:
+            return
+        try:
+            if self._closed:
+                raise Locked
+            first = self._append(entries)
+        except Exception as error:
+            self._refuse(waiting, error)
+            return
+        self._acknowledge(waiting, first)
+        if self._timer is None:
+            self._flush_after(NOTE_SECONDS)
+
     def _take(self) -> tuple[list[Entry], Waiting]:
         taken = self._entries, self._waiting
         self._entries, self._waiting = [], []
         return taken
 
     def _append(self, entries: list[Entry]) -> int:
-        first = self.store.append(entries)
+        first = self._keep(entries)
         if self._copy:
             step = self.store.step
             self._copy.writelines(export_line(first + at * step, *entry) for at, entry in enumerate(entries))
@@ -132,9 +145,12 @@ class Audit:
         if len(self._entries) > seen and turns_left:
             self._loop.call_soon(self._gather, len(self._entries), turns_left - 1)
         else:
-            self.flush()
+            self._commit()
 
-    def _flush_notes(self) -> None:
+    def _flush_after(self, seconds: float) -> None:
+        self._timer = self._loop.call_later(seconds, self._flush_on_time)
+
+    def _flush_on_time(self) -> None:
         self._timer = None
         self.flush()
 

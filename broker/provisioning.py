@@ -14,8 +14,9 @@ from broker.home import Home
 from broker.proxy.authority import new_authority
 from broker.services import AUTHORITY, CONFIG
 from broker.storage import AUDIT_KEY, USER_HOME
-from vault.audit import AuditStore, Entry, now_ms
+from vault.audit import AuditStore, now_ms
 from vault.backup import Backup
+from vault.chain import Entry
 from vault.database import files_of
 from vault.documents import Documents
 from vault.errors import VaultError
@@ -125,7 +126,7 @@ def _start_log(draft: Home, vault: Vault, action: str, admin: str | None) -> Non
     audit = AuditStore(Path(draft.audit), Documents(vault).read(AUDIT_KEY), new=True)
     audit.append([first_entry(action, admin)])
     audit.database.checkpoint()
-    audit.database.close()
+    audit.close()
 
 
 def _move_in(home: Home, draft: Home) -> Path | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from broker.audit import NOTE_SECONDS, PRUNE_STEP, Audit, Waiting
 from broker.log import explain, log
-from vault.audit import Entry
+from vault.chain import Entry
 from vault.postgres.audit import LaneStore
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class SharedAudit(Audit):
         super().__init__(store, max_records)
         self._writer = ThreadPoolExecutor(1, "audit")
         self._pruner = ThreadPoolExecutor(1, "audit pruning")
-        self._commit: asyncio.Future[int] | None = None
+        self._under_way: asyncio.Future[int] | None = None
         self._next_pruning = 0.0
 
     def write(self, event: str, fields: Mapping[str, Any]) -> asyncio.Future[int]:
@@ -44,17 +44,13 @@ class SharedAudit(Audit):
         return await super().write(event, fields)
 
     def flush(self) -> None:
-        """Start a commit, unless one is under way: its end starts the next."""
-        if self._closed:
-            super().flush()
-        elif self._entries and not self._commit:
-            self._start_commit()
+        self._commit()
 
     async def flushed(self) -> None:
         for _ in range(2):  # The commit under way, then the one with what is waiting now.
             self.flush()
-            if self._commit:
-                await asyncio.wait([self._commit])
+            if self._under_way:
+                await asyncio.wait([self._under_way])
 
     def close(self) -> None:
         """The process does not end before the writer has."""
@@ -64,17 +60,24 @@ class SharedAudit(Audit):
         self._writer.submit(self._finish)
         self._writer.shutdown(wait=False)
 
+    def _commit(self) -> None:
+        """Start one, unless one is under way: its end starts the next."""
+        if self._closed:
+            super()._commit()
+        elif self._entries and not self._under_way:
+            self._start_commit()
+
     def _finish(self) -> None:
         self._pruner.shutdown()
         self.store.close()
 
     def _start_commit(self) -> None:
         entries, waiting = self._take()
-        self._commit = self._loop.run_in_executor(self._writer, self._append, entries)
-        self._commit.add_done_callback(partial(self._committed, entries, waiting))
+        self._under_way = self._loop.run_in_executor(self._writer, self._append, entries)
+        self._under_way.add_done_callback(partial(self._committed, entries, waiting))
 
     def _committed(self, entries: list[Entry], waiting: Waiting, commit: asyncio.Future[int]) -> None:
-        self._commit = None
+        self._under_way = None
         if error := commit.exception():
             self._refuse(waiting, error)
             self._keep_notes(entries, waiting)
@@ -86,7 +89,7 @@ class SharedAudit(Audit):
         if self._waiting:
             self.flush()
         elif self._entries and not self._timer:  # A commit of notes alone would hold up the next requests.
-            self._timer = self._loop.call_later(_RETRY_SECONDS if error else NOTE_SECONDS, self._flush_notes)
+            self._flush_after(_RETRY_SECONDS if error else NOTE_SECONDS)
 
     def _keep_notes(self, entries: list[Entry], waiting: Waiting) -> None:
         """They tell of what has happened already, so they wait for the database to come back."""

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import signal
 import socket
 import sqlite3
 import ssl
@@ -12,6 +13,7 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import quote, quote_plus
 
+import httpx
 import pytest
 import trustme
 
@@ -194,14 +196,14 @@ def test_4_a_later_response_without_the_placeholder_is_scrubbed_too(server, leas
         assert client.get(server.url).text == lease["T"]
 
 
-def test_5_the_record_is_committed_before_the_server_sees_the_request(fb, server, lease):
-    def look(seen):
-        with closing(sqlite3.connect(fb.home / "audit.db")) as database:
-            found = database.execute("SELECT count(*) FROM audit WHERE body LIKE '%/recorded-first%'")
-            return response(b"%d" % found.fetchone())
-
-    server.handler = look
-    assert fetch(server, lease, target="/recorded-first").body == b"1"
+def test_5_the_record_outlives_a_broker_that_is_killed_as_the_server_sees_the_request(own_fb, server):
+    own_fb.set_secret("T", hosts=[server.host])
+    lease, broker = own_fb.lease("T"), own_fb.json("broker", "status")["pid"]
+    server.handler = lambda _: os.kill(broker, signal.SIGKILL) or response(b"")
+    with lease.http() as client, pytest.raises(httpx.TransportError):
+        client.get(f"{server.url}/recorded-first", headers={"Authorization": f"Bearer {lease['T']}"})
+    assert "/recorded-first" in own_fb.run("audit", "list", "--json").stdout
+    own_fb.run("audit", "verify")
 
 
 def test_5_no_record_no_use(own_fb, server):
@@ -209,13 +211,17 @@ def test_5_no_record_no_use(own_fb, server):
     lease = own_fb.lease("T")
     fail = "CREATE TRIGGER fail BEFORE INSERT ON audit BEGIN SELECT RAISE(ABORT, 'no room'); END"
     tamper(own_fb.home / "audit.db", fail)
-    reply = fetch(server, lease)
-    assert (reply.status, server.connections) == (503, 0)
+    fetch(server, lease)  # The journal may still take this one.
+    own_fb.audit()  # Here at the latest, the database refuses what is in the journal.
+    served, reply = len(server.seen), fetch(server, lease)
+    assert (reply.status, len(server.seen)) == (503, served)
     assert b"audit log" in reply.body
     assert "audit log" in own_fb.run("secret", "run", "-s", "T", "true", status=125).stderr
 
     tamper(own_fb.home / "audit.db", "DROP TRIGGER fail")
     assert fetch(server, lease).status == 200
+    allowed = [one for one in own_fb.audit() if (one["event"], one.get("decision")) == ("request", "allow")]
+    assert len(allowed) == len(server.seen)
     own_fb.run("audit", "verify")
 
 

@@ -3,24 +3,19 @@
 import os
 import time
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
-from vault.chain import BREAK, FLOOR, HEAD, START, Chain, Link, Verdict
+from vault.audit_journal import Journal
+from vault.chain import BREAK, FLOOR, HEAD, START, Chain, Entry, Link, Verdict
 from vault.database import LOG_PRAGMAS, Database
 from vault.schema import audit, audit_anchors
-
-# Milliseconds since 1970, the event, the record that this one follows up, and a JSON object.
-Entry = tuple[int, str, int | None, str]
 
 RESET_HINT = "`fb audit reset` sets it aside and starts a new log"
 BREAK_BODY = '{"reason":"the log\'s anchors were missing or did not match"}'
 _MAX_SEQ = 1 << 62
-_COLUMNS = len(audit.c)
-_ROWS_PER_INSERT = 32
 
 
 def now_ms() -> int:
@@ -42,7 +37,7 @@ class AuditStore:
         self.database = Database(path, LOG_PRAGMAS, RESET_HINT)
         self.database.migrate()
         self._file = path.stat()
-        self._insert_of = cache(self._compile_insert)
+        self._insert = self.database.sql(insert(audit))
         move_anchor = update(audit_anchors).values(
             {column: bindparam(column) for column in ("seq", "mac", "tag")}
         )
@@ -57,20 +52,32 @@ class AuditStore:
             self._floor, self._head = anchors.get(FLOOR, START), anchors.get(HEAD, START)
             if len(anchors) < 2 or newest > self._head.seq:
                 self._record_break(connection, max(newest, self._head.seq, self._floor.seq))
+        self._journal = Journal(path.with_name(f"{path.name}-pending"), self._chain, self._head)
+        self._is_stuck = False
 
     def __len__(self) -> int:
         return self._head.seq - self._floor.seq
 
+    def append_soon(self, entries: Sequence[Entry]) -> int:
+        """As `append`, but readers find them only after the next one."""
+        if self._is_stuck:
+            self.append([])  # Nothing piles up in front of a database that cannot take it.
+        first = self._head.seq + len(self._journal.entries) + 1
+        self._journal.add(entries)
+        return first
+
     def append(self, entries: Sequence[Entry]) -> int:
-        """Commit the entries together, and return the number of the first."""
-        cells, head = self._link(entries)
-        step = _ROWS_PER_INSERT * _COLUMNS
-        parts = [cells[start : start + step] for start in range(0, len(cells), step)]
+        """Commit the entries together, after those in the journal. Returns the number of the first."""
+        first = self._head.seq + len(self._journal.entries) + 1
+        rows, head = self._link([*self._journal.entries, *entries])
+        if not rows:
+            return first
+        self._is_stuck = bool(self._journal.entries)
         self.database.write_directly(
-            *[(self._insert_of(len(part) // _COLUMNS), part) for part in parts],
-            (self._move_anchor, (*head, self._chain.tag(HEAD, head), HEAD)),
+            (self._insert, rows), (self._move_anchor, [(*head, self._chain.tag(HEAD, head), HEAD)])
         )
-        first, self._head = self._head.seq + 1, head
+        self._head, self._is_stuck = head, False
+        self._journal.restart(head)
         return first
 
     def prune_to(self, limit: int, at_most: int) -> None:
@@ -88,6 +95,7 @@ class AuditStore:
         self._floor = floor
 
     def close(self) -> None:
+        self._journal.close()
         self.database.close()
 
     def verify(self) -> Verdict:
@@ -102,24 +110,21 @@ class AuditStore:
             with connection.execute(select(audit).order_by(audit.c.seq)) as rows:
                 return self._chain.verify(anchors, rows.yield_per(1000))
 
-    def _link(self, entries: Sequence[Entry]) -> tuple[list[Any], Link]:
-        """The cells of their rows, one row after the other, and the chain's new head."""
+    def _link(self, entries: Sequence[Entry]) -> tuple[list[tuple[Any, ...]], Link]:
+        """Their rows, and the chain's new head."""
         seq, mac = self._head
-        cells: list[Any] = []
+        rows = []
         for at, event, about, body in entries:
             seq += 1
             mac = self._chain.mac(mac, seq, at, event, about, body)
             # The driver searches for an adapter for each `bytes`, and takes a bytearray as it is.
-            cells += (seq, at, event, about, body, bytearray(mac))
-        return cells, Link(seq, mac)
-
-    def _compile_insert(self, rows: int) -> str:
-        return self.database.sql(insert(audit).values([(0,) * _COLUMNS] * rows))
+            rows.append((seq, at, event, about, body, bytearray(mac)))
+        return rows, Link(seq, mac)
 
     def _record_break(self, connection: Connection, newest: int) -> None:
         self._head = Link(newest, self._head.mac)
-        row, self._head = self._link([(now_ms(), BREAK, None, BREAK_BODY)])
-        connection.execute(insert(audit).values(tuple(row)))
+        [row], self._head = self._link([(now_ms(), BREAK, None, BREAK_BODY)])
+        connection.execute(insert(audit).values(row))
         self._write_anchors(connection, {FLOOR: self._floor, HEAD: self._head})
 
     def _read_anchors(self, connection: Connection) -> dict[str, Link]:

@@ -17,6 +17,9 @@ FLOOR = "floor"
 BREAK = "break"
 _EVENT = re.compile("[a-z ]+")  # so that it cannot pass for the field after it, a number or None
 
+# Milliseconds since 1970, the event, the record that this one follows up, and a JSON object.
+Entry = tuple[int, str, int | None, str]
+
 
 class Link(NamedTuple):
     seq: int
@@ -52,6 +55,11 @@ class Chain:
         digest = self._keyed.copy()
         digest.update(f"anchor {anchor} {link.seq} {link.mac.hex()}".encode())
         return digest.digest()
+
+    def journal_tag(self, head: Link, before: int, text: bytes) -> bytes:
+        digest = self._keyed.copy()
+        digest.update(f"journal {head.mac.hex()} {before} ".encode() + text)
+        return digest.hexdigest().encode()
 
     def anchors(self, rows: Iterable[Sequence[Any]]) -> dict[str, Link]:
         """The authentic ones among the stored anchors."""

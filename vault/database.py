@@ -59,15 +59,15 @@ class Database(SqlDatabase):
         except UnicodeDecodeError:  # The driver's own message quoted a damaged schema.
             raise self.damaged("its schema is unreadable") from None
 
-    def write_directly(self, *statements: tuple[str, Sequence[Any]]) -> None:
-        """One transaction on a connection that stays open, for the write that every request waits on."""
+    def write_directly(self, *statements: tuple[str, Sequence[Sequence[Any]]]) -> None:
+        """One transaction on a connection that stays open: statements, each with its rows."""
         try:
             self._direct = connection = self._direct or self._engine.raw_connection()
             cursor = connection.cursor()
             try:
                 cursor.execute("BEGIN IMMEDIATE")
-                for statement, parameters in statements:
-                    cursor.execute(statement, parameters)
+                for statement, rows in statements:
+                    cursor.executemany(statement, rows)
                 cursor.execute("COMMIT")
             except BaseException:
                 self._release_direct()
@@ -111,5 +111,5 @@ class Database(SqlDatabase):
 
 def files_of(path: Path) -> list[Path]:
     """A database's file and the side files that belong with it, as far as they exist."""
-    candidates = (Path(f"{path}{suffix}") for suffix in ("", "-journal", "-wal", "-shm"))
+    candidates = (Path(f"{path}{suffix}") for suffix in ("", "-journal", "-wal", "-shm", "-pending"))
     return [file for file in candidates if file.exists()]

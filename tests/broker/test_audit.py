@@ -18,6 +18,7 @@ def test_a_vault_in_memory_leaves_only_its_log_and_the_copy_is_the_export(tmp_pa
         audit.also_write_to(copy)
         audit.note("outcome", {"status": 200}, about=await audit.write("request", {"decision": "allow"}))
         await audit.write("request", {"decision": "deny"})
+        await audit.flushed()
         assert audit_query.export(audit.store.database, 1, 9, 9) == (copy.read_bytes(), 4)
         assert audit.counts == {("request", "allow"): 1, ("request", "deny"): 1, ("outcome", None): 1}
         audit.close()
@@ -29,8 +30,8 @@ def test_a_vault_in_memory_leaves_only_its_log_and_the_copy_is_the_export(tmp_pa
 
 def test_records_of_consecutive_turns_share_a_commit_and_a_steady_stream_cannot_put_it_off(tmp_path):
     store, commits = AuditStore(tmp_path / "audit.db", bytes(32), new=True), []
-    append = store.append
-    store.append = lambda entries: commits.append(len(entries)) or append(entries)
+    append = store.append_soon
+    store.append_soon = lambda entries: commits.append(len(entries)) or append(entries)
 
     async def scene():
         audit, written = writer_for(store, 1000), []

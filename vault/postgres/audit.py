@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import orjson
 from sqlalchemy import Connection, delete, select
 
-from vault.audit import BREAK_BODY, Entry, excess, now_ms
-from vault.chain import BREAK, FLOOR, HEAD, Verdict
+from vault.audit import BREAK_BODY, excess, now_ms
+from vault.chain import BREAK, FLOOR, HEAD, Entry, Verdict
 from vault.errors import StorageFailed, Unreachable
 from vault.lanes import MAX_LANES, Lanes, Position, next_seq
 from vault.postgres import log
