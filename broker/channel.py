@@ -10,12 +10,12 @@ import ssl
 import struct
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any, cast
 
 from broker.tls import Tls
 
-_READ_AHEAD = 256 * 1024
-_NOT_WORTH_JOINING = 64 * 1024
+_READ_AHEAD = 64 * 1024
 _HANDSHAKE_SECONDS = 30
 _GRACE_SECONDS = 5
 _FLUSH_SECONDS = 120
@@ -23,11 +23,11 @@ _FLUSH_SECONDS = 120
 
 class Channel(asyncio.Protocol):
     transport: asyncio.Transport
+    _send: Callable[[bytes], None]  # through every layer of TLS
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._received: list[bytes] = []
-        self._received_bytes = 0
+        self._received = b""
         self._readable: asyncio.Future[None] | None = None
         self._writable = asyncio.Event()
         self._writable.set()
@@ -39,25 +39,23 @@ class Channel(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        self._send = partial(_write_to, self.transport)
 
     def data_received(self, data: bytes) -> None:
         try:
             for layer in self._layers:
                 data = layer.decrypt(data)
-                self.ended |= layer.peer_closed
-                if layer.outgoing.pending:
-                    self.write(layer.outgoing.read(), under=layer)
+                if layer.peer_closed:
+                    self.ended = True
         except OSError:
             self.was_reset = True
             self.abort()
             return
-        if data:
-            self._received.append(data)
-            self._received_bytes += len(data)
-        if self._readable is not None and (data or self.ended):
+        self._received += data
+        if len(self._received) >= _READ_AHEAD:
+            self._stop_reading()
+        if data or self.ended:
             self._wake_reader()
-        elif self._received_bytes > _READ_AHEAD and not self.transport.is_closing():
-            self.transport.pause_reading()
 
     def eof_received(self) -> bool:
         self.ended = True
@@ -93,16 +91,9 @@ class Channel(asyncio.Protocol):
 
     def take(self) -> bytes:
         """What has arrived, or b"" at the end."""
-        received = self._received
-        if len(received) == 1 or (received and len(received[0]) >= _NOT_WORTH_JOINING):
-            data = received.pop(0)
-        else:
-            data = b"".join(received)
-            received.clear()
-        if not received:
-            size, self._received_bytes = self._received_bytes, 0
-            if size > _READ_AHEAD and not self.transport.is_closing():
-                self.transport.resume_reading()
+        data, self._received = self._received, b""
+        if len(data) >= _READ_AHEAD and not self.transport.is_closing():
+            self.transport.resume_reading()
         return data
 
     async def read(self) -> bytes:
@@ -111,46 +102,31 @@ class Channel(asyncio.Protocol):
         return self.take()
 
     def unread(self, data: bytes) -> None:
-        self._received.insert(0, data)
+        self._received = data + self._received
         # Else a reader that puts most of it back each time would let more in than it ever uses.
-        self._received_bytes += len(data)
-        if self._received_bytes > _READ_AHEAD and not self.transport.is_closing():
-            self.transport.pause_reading()
+        if len(self._received) >= _READ_AHEAD:
+            self._stop_reading()
 
-    def write(self, data: bytes, under: Tls | None = None) -> None:
-        """Through every layer of TLS, or only through those that carry `under`."""
-        if self.transport.is_closing():
-            raise ConnectionResetError
-        layers = self._layers[: self._layers.index(under)] if under else self._layers
-        try:
-            for layer in layers[::-1]:
-                data = layer.encrypt(data)
-        except ssl.SSLError:
-            raise ConnectionResetError from None
+    def write(self, data: bytes) -> None:
+        self._send(data)
         self._writes += 1
-        self.transport.write(data)
 
     async def drain(self) -> None:
         await self._writable.wait()
 
     async def start_tls(self, context: ssl.SSLContext, server_name: str | None = None) -> None:
         """As the client if `server_name` is given, else as the server. Unread bytes count as handshake."""
-        layer = Tls(context, server_name)
+        layer = Tls(context, server_name, self._send)
         data = b""
         async with asyncio.timeout(_HANDSHAKE_SECONDS):
             while True:
-                try:
-                    data = layer.decrypt(data)
-                finally:
-                    if messages := layer.outgoing.read():
-                        self.write(messages)
+                data = layer.decrypt(data)
                 if layer.established:
                     break
                 if not (data := await self.read()):
                     raise ConnectionResetError
-        while self._received:  # They came before the layer was in place.
-            data += layer.decrypt(self.take())
         self._layers.append(layer)
+        self._send = layer.write
         if data:
             self.unread(data)
         self.ended |= layer.peer_closed
@@ -165,7 +141,7 @@ class Channel(asyncio.Protocol):
     def close(self) -> None:
         with suppress(OSError):
             if self._layers:
-                self.write(self._layers[-1].goodbye(), under=self._layers[-1])
+                self._layers[-1].say_goodbye()
         self.transport.close()
         self._limit_flush()
 
@@ -195,17 +171,27 @@ class Channel(asyncio.Protocol):
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger_for_no_time)
         self.abort()
 
+    def _stop_reading(self) -> None:
+        if not self.transport.is_closing():
+            self.transport.pause_reading()
+
     def _salvage(self) -> None:
         """A server that refuses an upload often answers and hangs up. The answer outlives our write."""
         raw = self.transport.get_extra_info("socket")
         with suppress(OSError, ValueError):
-            while raw and (data := os.read(raw.fileno(), _READ_AHEAD)):
+            while raw and (data := os.read(raw.fileno(), 1 << 20)):
                 self.data_received(data)
 
     def _wake_reader(self) -> None:
         waiter, self._readable = self._readable, None
         if waiter is not None and not waiter.done():
             waiter.set_result(None)
+
+
+def _write_to(transport: asyncio.Transport, data: bytes) -> None:
+    if transport.is_closing():
+        raise ConnectionResetError
+    transport.write(data)
 
 
 class Accepted(Channel):

@@ -5,12 +5,12 @@ import binascii
 import codecs
 import re
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from urllib.parse import quote_from_bytes
 
-from broker.binding import VARIABLE, Binding
+from broker.binding import VARIABLE, Binding, Secret
 from broker.credentials import token_routes
-from broker.credentials.loan import Loan, Use, random_text
+from broker.credentials.loan import Lender, Loan, Use, random_text
 from broker.errors import BrokerError
 from broker.hosts import Origin
 from broker.policy.actions import Action
@@ -26,6 +26,15 @@ _CONTROL_CHARACTER = re.compile(rb"[\x00-\x1f\x7f]")
 
 class TokenLoan(Loan):
     kind = "token"
+
+    def __init__(self, secret: Secret, lender: Lender, placeholders: dict[str, str] | None = None) -> None:
+        super().__init__(secret, lender, placeholders)
+        binding = secret.binding
+        self._placeholder = self.placeholders["token"].encode()
+        self._headers = [
+            name.lower().encode() for name in (binding.header or "authorization", *binding.also_in)
+        ]
+        self._routes: dict[Origin, list[RuleSet]] = {}
 
     @classmethod
     def default_binding(cls, name: str) -> Binding:
@@ -100,20 +109,17 @@ class TokenLoan(Loan):
 
     def _implied_actions(self, incoming: Incoming) -> list[Action]:
         origin, request = incoming.origin, incoming.request
-        if origin not in self._routes:
+        routes = self._routes.get(origin)
+        if routes is None:
             self._routes.clear()  # Under a wildcard, there is no end to the origins.
-            self._routes[origin] = self._providers.guarded_routes(self._stored_variable, origin)
-        if not self._routes[origin]:
+            routes = self._routes[origin] = self._providers.guarded_routes(self._stored_variable, origin)
+        if not routes:
             return []
         action = Action.http(
             request.method.decode(), origin.host, origin.port, request.target.decode("latin-1")
         )
         services, caller = self.lender
-        return token_routes.guard(action, self._routes[origin], partial(services.gate.decide, caller))
-
-    @cached_property
-    def _routes(self) -> dict[Origin, list[RuleSet]]:
-        return {}
+        return token_routes.guard(action, routes, partial(services.gate.decide, caller))
 
     @property
     def _stored_variable(self) -> str:
@@ -124,35 +130,24 @@ class TokenLoan(Loan):
     def _providers(self) -> Providers:
         return self.lender.services.config.providers
 
-    @cached_property
-    def _placeholder(self) -> bytes:
-        return self.placeholders["token"].encode()
-
-    @cached_property
-    def _headers(self) -> list[bytes]:
-        binding = self.secret.binding
-        return [name.lower().encode() for name in (binding.header or "authorization", *binding.also_in)]
-
     def _claim_headers(self, request: Request) -> Callable[[bytes], None] | None:
         for header in self._headers:
-            if put := self._claim_header(request, header):
-                return put
+            # The placeholder must be the whole credential. Were it swapped inside other text, a server
+            # that quotes the start or end of a bad key could be walked through the value.
+            scheme, space, credential = request.fields.get(header, b"").rstrip().rpartition(b" ")
+            if scheme and not scheme.replace(b"-", b"").isalnum():
+                continue
+            if credential == self._placeholder:
+                return partial(_put_after, request, header, scheme + space)
+            if scheme.lower() == b"basic" and self._placeholder in (login := split_login(credential)):
+                return partial(self._put_in_login, request, header, scheme + space, login)
         return None
 
-    def _claim_header(self, request: Request, header: bytes) -> Callable[[bytes], None] | None:
-        # The placeholder must be the whole credential. Were it swapped inside other text, a server
-        # that quotes the start or end of a bad key could be walked through the value.
-        scheme, space, credential = request.fields.get(header, b"").rstrip().rpartition(b" ")
-        if scheme and not scheme.replace(b"-", b"").isalnum():
-            return None
-        if credential == self._placeholder:
-            return lambda value: request.set_header(header, scheme + space + value)
-        if scheme.lower() == b"basic" and self._placeholder in (login := split_login(credential)):
-            return lambda value: request.set_header(header, scheme + space + self._join_login(login, value))
-        return None
-
-    def _join_login(self, login: list[bytes], value: bytes) -> bytes:
-        return base64.b64encode(b":".join(value if part == self._placeholder else part for part in login))
+    def _put_in_login(
+        self, request: Request, header: bytes, scheme: bytes, login: list[bytes], value: bytes
+    ) -> None:
+        joined = b":".join(value if part == self._placeholder else part for part in login)
+        _put_after(request, header, scheme, base64.b64encode(joined))
 
     def _claim_query(self, request: Request) -> Callable[[bytes], None] | None:
         path, _, query = request.target.partition(b"?")
@@ -170,6 +165,10 @@ class TokenLoan(Loan):
             )
 
         return put
+
+
+def _put_after(request: Request, header: bytes, scheme: bytes, credential: bytes) -> None:
+    request.set_header(header, scheme + credential)
 
 
 def git_login(url: str, user: str, password: str) -> list[tuple[str, str]]:

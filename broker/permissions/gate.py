@@ -18,7 +18,7 @@ from broker.permissions.rulebook import Rulebook
 from broker.policy.actions import TOOLS, Action
 from broker.policy.context import Policy
 from broker.policy.decision import Decision
-from broker.policy.engine import decide
+from broker.policy.engine import decide, is_unruled
 from broker.policy.redaction import redact, redact_action
 from broker.policy.refusals import refusal
 from broker.policy.rules import RuleSet
@@ -77,6 +77,16 @@ class Gate:
         ):
             return decision._replace(effect="allow")  # The team broker asks, and once is enough.
         return decision
+
+    def objections(self, caller: Caller, actions: Iterable[Action]) -> list[Decision]:
+        """The decisions on these that are not an allow."""
+        policy, found = self.policy(caller), []
+        for action in actions:
+            if not is_unruled(action, policy):
+                decision = self.decide(caller, action)
+                if decision.effect != "allow":
+                    found.append(decision)
+        return found
 
     async def judge(self, caller: Caller, action: Action) -> Decision:
         """As `decide`, but what may walk a folder does so off the event loop."""

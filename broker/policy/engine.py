@@ -5,6 +5,7 @@ import re
 from broker.policy.actions import FILE_TOOLS, TOOLS, Action
 from broker.policy.context import Context, Policy
 from broker.policy.decision import Decision, strictest
+from broker.policy.patterns import SUBJECT_MATCHERS
 from broker.policy.shell.analysis import analyse, analyse_argv
 from broker.policy.shell.model import Command, Safety
 from broker.policy.targets import apply_rules, command_target, file_target, plain_target
@@ -21,15 +22,22 @@ _NO_RULE = {
 def decide(action: Action, policy: Policy, context: Context) -> Decision:
     """Never raises: an error in a check denies."""
     try:
-        if action.capability == "http" and action.default == "allow":
-            for layer in policy.layers:  # the proxy's hot path
-                if layer.concerns_host(action.subject):
-                    break
-            else:
-                return Decision("allow", action, _NO_RULE["allow"])
+        if is_unruled(action, policy):
+            return Decision("allow", action, _NO_RULE["allow"])
         return _Judge(policy, context).judge(action)
     except Exception as error:
         return Decision("deny", action, f"it could not be checked: {error!r}")
+
+
+def is_unruled(action: Action, policy: Policy) -> bool:
+    """Whether it is a request that is allowed by default, and no rule names its host or operation."""
+    capability, subject = action.capability, action.subject
+    if capability not in SUBJECT_MATCHERS or action.default != "allow":
+        return False
+    for layer in policy.layers:  # noqa: SIM110 - a generator takes twice as long
+        if layer.concerns(capability, subject):
+            return False
+    return True
 
 
 class _Judge:

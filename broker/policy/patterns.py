@@ -103,9 +103,18 @@ def _request_parts(pattern: str) -> tuple[re.Match[str], list[Piece]]:
         raise BadPattern(str(error)) from None
 
 
-def host_matcher(pattern: str) -> Matcher:
+def _host_matcher(pattern: str) -> Matcher:
     """Just the host of an http pattern."""
     return assemble(_request_parts(pattern)[1])
+
+
+def _operation_name_matcher(pattern: str) -> Matcher:
+    """Just the operation of an aws pattern."""
+    return assemble(text_pieces(pattern.split()[0], _ANY_FIELD), ignores_case=True)
+
+
+# Each matches at least the subjects of the actions that its whole pattern matches.
+SUBJECT_MATCHERS = {"http": _host_matcher, "aws": _operation_name_matcher}
 
 
 def _request_matcher(pattern: str, broad: bool) -> Matcher:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from broker.policy.actions import FILE_TOOLS, Capability, Effect
 from broker.policy.matcher import Index, Matcher
-from broker.policy.patterns import EVERYTHING, compile_pattern, fixed_root, host_matcher
+from broker.policy.patterns import EVERYTHING, SUBJECT_MATCHERS, compile_pattern, fixed_root
 
 # One way to understand an action, under each of its names: /home/me/app/x is also ~/app/x and ./x.
 Reading = tuple[str, ...]
@@ -61,20 +61,24 @@ class RuleSet:
         self.rules = tuple(rules)
         entries: dict[tuple[Capability, bool], list[tuple[Matcher, Hit]]] = {}
         roots: set[str] = set()
-        hosts: set[Matcher] = set()
+        subjects: dict[str, set[Matcher]] = {capability: set() for capability in SUBJECT_MATCHERS}
         for rule in self.rules:
             entries.setdefault((rule.capability, rule.restricts), []).extend(
                 (matcher, Hit(rule, pattern, matcher.literal)) for pattern, matcher in rule.matchers()
             )
             if rule.capability in FILE_TOOLS and rule.restricts:
                 roots.update(map(fixed_root, rule.match))
-            elif rule.capability == "http":
-                hosts.update(map(host_matcher, (EVERYTHING,) if rule.regex else rule.match))
+            elif subject_matcher := SUBJECT_MATCHERS.get(rule.capability):
+                subjects[rule.capability].update(
+                    map(subject_matcher, (EVERYTHING,) if rule.regex else rule.match)
+                )
         self._indexes = {key: Index(found) for key, found in entries.items()}
         self._roots = sorted(roots)
-        host_index = Index([(matcher, None) for matcher in hosts])
+        named = {capability: Index([(one, None) for one in found]) for capability, found in subjects.items()}
         # The proxy asks this for every request.
-        self.concerns_host = lru_cache(maxsize=4096)(lambda host: bool(host_index.matching(host)))
+        self.concerns = lru_cache(maxsize=4096)(
+            lambda capability, name: bool(named[capability].matching(name))
+        )
 
     @cached_property
     def denies(self) -> "RuleSet":

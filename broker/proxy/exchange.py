@@ -30,13 +30,10 @@ async def exchange(
     """Answer one request. Returns whether the client's connection can take another."""
     route = lease.route(origin)
     incoming = Incoming(client, origin, request)
-    record: dict[str, Any] = {
-        **lease.caller.who,
-        "method": request.method.decode(),
-        "host": route.label,
-        # The query is left out: signed URLs and other people's credentials travel there.
-        "path": request.target.partition(b"?")[0][:_MAX_RECORDED_PATH].decode("latin-1"),
-    }
+    # The query is left out: signed URLs and other people's credentials travel there.
+    method, path = request.method.decode(), request.target.decode("latin-1").partition("?")[0]
+    record = lease.caller.who.copy()
+    record["method"], record["host"], record["path"] = method, route.label, path[:_MAX_RECORDED_PATH]
     seq = forwarding = None
     outcome: dict[str, Any] = {}
     try:
@@ -52,24 +49,18 @@ async def exchange(
             if use := await loan.claim(incoming):
                 uses.append(use)
                 record.setdefault("secrets", []).append(loan.secret.name)
-                record.update(use.facts)
+                record |= use.facts
 
         # 3. The rules allow it, or a person does.
-        action = Action.http(record["method"], origin.host, origin.port, request.target.decode("latin-1"))
+        action = Action.http(method, origin.host, origin.port, path)
         destination = route.destination
         if not route.loans:
             destination, action = await admit(services, lease, origin, action)
-        actions = [action]
-        if destination is TEAM:
-            actions = []  # The team broker takes it through all these checks itself.
+        # The team broker takes a request through all these checks itself.
+        actions = [] if destination is TEAM else [action]
         for use in uses:
             actions += use.actions
-        objections = []
-        for action in actions:
-            decision = services.gate.decide(lease.caller, action)
-            if decision.effect != "allow":
-                objections.append(decision)
-        if objections:
+        if objections := services.gate.objections(lease.caller, actions):
             with _worded_for(uses):
                 await services.gate.permit(lease.caller, objections)
         lease.connections[client.channel] = actions
@@ -110,10 +101,8 @@ async def exchange(
         incoming.close()
         lease.connections[client.channel] = ()
         if seq is not None:
-            if forwarding and forwarding.response:
-                outcome["status"] = forwarding.response.status
-            if forwarding and forwarding.scrubs:
-                outcome["scrubbed"] = forwarding.scrubs
+            if forwarding:
+                outcome |= forwarding.outcome()
             services.audit.note("outcome", outcome or {"error": "the connection was ended"}, about=seq)
 
 

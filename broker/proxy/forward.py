@@ -54,9 +54,17 @@ class Forwarding:
         """The final response, once the client has been sent some of it."""
         return self._delivery.response if self._delivery and self._delivery.started else None
 
-    @property
-    def scrubs(self) -> int:
-        return self._scrubs + (self._delivery.scrubs if self._delivery else 0)
+    def outcome(self) -> dict[str, int]:
+        """For the audit log."""
+        delivery, scrubs = self._delivery, self._scrubs
+        outcome = {}
+        if delivery:
+            scrubs += delivery.scrubs
+            if delivery.started:
+                outcome["status"] = delivery.response.status
+        if scrubs:
+            outcome["scrubbed"] = scrubs
+        return outcome
 
     @property
     def _uploaded(self) -> bool:
@@ -76,7 +84,7 @@ class Forwarding:
             reusable = False
             try:
                 self._send(body, whole)
-                reusable = await self._relay_responses()
+                reusable = await self._relay_responses(await upstream.next_message())
                 return reusable
             except (ConnectionError, Malformed) as error:
                 if self._client.channel.transport.is_closing():
@@ -123,10 +131,9 @@ class Forwarding:
             server.abort()  # Half a body must not look like a whole one.
             raise
 
-    async def _relay_responses(self) -> bool:
+    async def _relay_responses(self, response: Response) -> bool:
         client, upstream, mask = self._client.channel, self._upstream, self._route.mask
         request = self._incoming.request
-        response = await upstream.next_message()
         while response.status < 200 and response.status != 101:
             if not (response.status == 100 and self._incoming.continued):
                 interim = Delivery(client, upstream, response, mask)

@@ -29,11 +29,13 @@ class Reader(Generic[M]):
     """A message joins `messages` once its head is whole; its body then gathers in the message itself."""
 
     _parser: Any
-    _kind: type[M]
     _message: M
     _section: Headers  # the message's headers, then its trailers
+    _fields: dict[bytes, bytes]  # their index
 
-    def __init__(self) -> None:
+    def __init__(self, kind: type[M]) -> None:
+        self._kind = kind
+        self._line = bytearray()  # of the first line: a request's target, or a response's reason
         self.messages: deque[M] = deque()
         self.error: Malformed | None = None  # what lies after the messages that were read well
         self.unparsed: bytes | None = None  # set once the stream may have switched to another protocol
@@ -68,10 +70,11 @@ class Reader(Generic[M]):
 
     def on_message_begin(self) -> None:
         self._message = message = self._kind()
-        self.mid_message, self._section = True, message.headers
+        self.mid_message, self._section, self._fields = True, message.headers, message.fields
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._section.append((name, value))
+        self._fields[name.lower()] = value
 
     def _finish_head(self) -> None:
         message = self._message
@@ -79,17 +82,23 @@ class Reader(Generic[M]):
             raise HeadTooLarge
         if self.messages and len(self.messages) >= MAX_PIPELINED:
             raise Malformed(f"more than {MAX_PIPELINED} messages were sent ahead, which is the limit")
-        self._since_progress, self._section = 0, message.trailers
-        message.index_fields()
+        self._since_progress = 0
+        if len(message.fields) < len(message.headers):
+            message.index_fields()
         try:
             message.version = _VERSIONS[self._parser.get_http_version()]
         except KeyError:
             raise Malformed("only HTTP/1.0 and HTTP/1.1 are spoken here") from None
         message.keep_alive = self._parser.should_keep_alive()
-        coding = message.fields.get(b"transfer-encoding")
-        message.chunked = coding is not None
-        if coding is not None and (coding.strip().lower() != b"chunked" or message.version != b"1.1"):
-            raise Malformed("its Transfer-Encoding is not plain HTTP/1.1 chunked")
+        message.chunked = b"transfer-encoding" in message.fields
+        if message.chunked:
+            coding = message.fields[b"transfer-encoding"].strip().lower()
+            if coding != b"chunked" or message.version != b"1.1":
+                raise Malformed("its Transfer-Encoding is not plain HTTP/1.1 chunked")
+            self._expect_trailers(message)
+
+    def _expect_trailers(self, message: M) -> None:
+        self._message, self._section, self._fields = message, message.trailers, {}
 
     def _head_size(self) -> int:
         return sum(len(name) + len(value) + 4 for name, value in self._message.headers)
@@ -105,20 +114,21 @@ class Reader(Generic[M]):
 
 @with_own_bytecode
 class RequestReader(Reader[Request]):
-    _kind = Request
-    _replaying = False
+    def __init__(self) -> None:
+        self._replaying = False
+        super().__init__(Request)
 
     def restart(self) -> None:
+        self.on_url = self._line.extend
         self._parser = httptools.HttpRequestParser(self)
 
-    def on_url(self, part: bytes) -> None:
-        self._message.target += part
-
     def on_headers_complete(self) -> None:
+        target = bytes(self._line)
+        self._line.clear()
         if self._replaying:
             return
         request = self._message
-        request.method = self._parser.get_method()
+        request.method, request.target = self._parser.get_method(), target
         request.upgrade = self._parser.should_upgrade()
         self._finish_head()
         if b"," in request.fields.get(b"host", b""):
@@ -141,25 +151,27 @@ class RequestReader(Reader[Request]):
         self._replaying = True
         self._parser.feed_data(b"POST / HTTP/1.1\r\n%b\r\n\r\n" % framing)
         self._replaying = request.complete = request.upgrade = False
-        self._message, self._section = request, request.trailers
+        self._expect_trailers(request)
         self.feed(rest)
 
 
 @with_own_bytecode
 class ResponseReader(Reader[Response]):
-    _kind = Response
-    answers_head = False  # A reply to HEAD announces a body that it does not have.
+    def __init__(self) -> None:
+        self.answers_head = False  # A reply to HEAD announces a body that it does not have.
+        super().__init__(Response)
 
     def restart(self) -> None:
+        self._line.clear()
+        self.on_status = self._line.extend
         self._parser = httptools.HttpResponseParser(self)
         self.mid_message = False
-
-    def on_status(self, part: bytes) -> None:
-        self._message.reason += part
 
     def on_headers_complete(self) -> None:
         response = self._message
         response.status = status = self._parser.get_status_code()
+        response.reason = bytes(self._line)
+        self._line.clear()
         self._finish_head()
         response.has_body = not (self.answers_head or status < 200 or status in (204, 304))
         if not response.has_body:

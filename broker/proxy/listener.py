@@ -3,10 +3,12 @@
 import asyncio
 import socket
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
+from weakref import WeakSet
 
 from broker.channel import Accepted
 from broker.errors import BrokerError
@@ -48,7 +50,7 @@ class _Counted(Accepted):
 class Proxy:
     def __init__(self, current_services: Callable[[], Services]) -> None:
         self._current_services = current_services
-        self._sessions: set[Session] = set()
+        self._sessions: WeakSet[Session] = WeakSet()
         self._open: Counter[Entrance] = Counter()
 
     async def listen(self, listener: socket.socket, entrance: Entrance) -> asyncio.Server:
@@ -74,13 +76,10 @@ class Proxy:
         if not self._open[entrance]:
             del self._open[entrance]
 
-    async def _serve(self, entrance: Entrance, channel: Accepted) -> None:
+    def _serve(self, entrance: Entrance, channel: Accepted) -> Coroutine[Any, Any, None]:
         session = Session(channel, self._current_services, entrance)
         self._sessions.add(session)
-        try:
-            await session.serve()
-        finally:
-            self._sessions.discard(session)
+        return session.serve()
 
 
 async def _turn_away(entrance: Entrance, channel: Accepted) -> None:

@@ -6,24 +6,25 @@ Headers = list[tuple[bytes, bytes]]
 
 
 class Message:
+    __slots__ = ("chunked", "complete", "fields", "headers", "keep_alive", "pieces", "trailers", "version")
+
     version: bytes
-    fields: dict[bytes, bytes]  # by lower-case name, with repeats joined by commas
     chunked: bool
     keep_alive: bool
 
     def __init__(self) -> None:
         self.headers: Headers = []  # in their order and spelling
+        self.fields: dict[bytes, bytes] = {}  # in that order too, by lower-case name
         self.pieces: list[bytes] = []  # body that has arrived and was not yet taken
         self.trailers: Headers = []
         self.complete = False
 
     def index_fields(self) -> None:
-        self.fields = {name.lower(): value for name, value in self.headers}
-        if len(self.fields) < len(self.headers):
-            repeats: dict[bytes, list[bytes]] = {}
-            for name, value in self.headers:
-                repeats.setdefault(name.lower(), []).append(value)
-            self.fields = {name: b",".join(values) for name, values in repeats.items()}
+        """Repeats are joined by commas."""
+        repeats: dict[bytes, list[bytes]] = {}
+        for name, value in self.headers:
+            repeats.setdefault(name.lower(), []).append(value.strip())
+        self.fields = {name: b",".join(values) for name, values in repeats.items()}
 
     def take(self) -> bytes:
         body = b"".join(self.pieces)
@@ -32,12 +33,15 @@ class Message:
 
     def set_header(self, name: bytes, value: bytes) -> None:
         """Replace a header where it stands, or add it at the end."""
-        lower = name.lower()
-        if lower in self.fields:
-            self.headers = [(n, value if n.lower() == lower else v) for n, v in self.headers]
+        lower, fields, headers = name.lower(), self.fields, self.headers
+        if lower not in fields:
+            headers.append((name, value))
+        elif len(fields) == len(headers):  # Without repeats, both have it in the same place.
+            at = [*fields].index(lower)
+            headers[at] = (headers[at][0], value)
         else:
-            self.headers.append((name, value))
-        self.fields[lower] = value
+            self.headers = [(n, value if n.lower() == lower else v) for n, v in headers]
+        fields[lower] = value
 
     def remove_header(self, lower: bytes) -> None:
         if self.fields.pop(lower, None) is not None:
@@ -49,8 +53,10 @@ class Message:
 
 @with_own_bytecode
 class Request(Message):
+    __slots__ = ("method", "target", "upgrade")
+
     method: bytes
-    target = b""
+    target: bytes
     upgrade: bool
 
     def head(self) -> bytes:
@@ -59,8 +65,10 @@ class Request(Message):
 
 @with_own_bytecode
 class Response(Message):
+    __slots__ = ("has_body", "reason", "status")
+
     status: int
-    reason = b""
+    reason: bytes
     has_body: bool
 
     @property

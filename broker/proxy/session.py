@@ -30,6 +30,8 @@ _LOGIN_SECONDS = 30
 _HTTP_PORT = 80
 _ABSOLUTE_URL = re.compile(rb"(https?)://([^/?#]*)(.*)", re.IGNORECASE)
 
+Intercepted = tuple[Lease, Origin]  # a connection whose requests the broker reads from here on
+
 
 class Entrance(NamedTuple):
     """How a connection came in. A thread's listener says who is calling, and perhaps what they dialled."""
@@ -56,9 +58,12 @@ class Session:
                 lease = self._belong_to(self._entrance.thread_lease())
                 origin = self._entrance.dialled(self._channel)
                 self._speaks_http = origin.port == _HTTP_PORT
-                await self._connect(lease, origin)
+                inside = await self._connect(lease, origin)
             else:
-                await self._serve_as_proxy()
+                inside = await self._serve_as_proxy()
+            # Here, and not further down: each wait would wake every coroutine on the way.
+            while inside and await self._exchange(*inside, await self._client.next_message()):
+                pass
         except (ConnectionError, TimeoutError):
             return
         except Exception as unexpected:
@@ -71,11 +76,12 @@ class Session:
                 self._channel.write(error_reply(error, CLOSE))
             await self._channel.discard_input()
         finally:
+            self.busy = False
             if self._lease:
                 self._lease.connections.pop(self._channel, None)
                 self._lease.origins.pop(self._channel, None)
 
-    async def _serve_as_proxy(self) -> None:
+    async def _serve_as_proxy(self) -> Intercepted | None:
         async with asyncio.timeout(_LOGIN_SECONDS):
             if opening := await self._channel.read():
                 self._channel.unread(opening)
@@ -86,25 +92,26 @@ class Session:
             await postgres_front.serve(
                 self._channel, self._leases, lambda: self._current_services().authority
             )
-            return
+            return None
         while request.method != b"CONNECT":
             asked = split_absolute_url(request)
             lease.origins[self._channel] = [asked]
             if not await self._exchange(lease, asked, request):
-                return
+                return None
             lease, request = await self._log_in()
         origin = parse_authority("https", request.target.decode("latin-1"))
         if origin is None:
             raise Malformed("CONNECT needs HOST:PORT")
-        await self._connect(lease, origin)
+        return await self._connect(lease, origin)
 
-    async def _connect(self, lease: Lease, origin: Origin) -> None:
+    async def _connect(self, lease: Lease, origin: Origin) -> Intercepted | None:
         # Some clients, such as Node's, tunnel plain HTTP too.
         candidates = lease.origins[self._channel] = (origin, origin._replace(scheme="http"))
         for candidate in candidates:
             if lease.route(candidate).loans:
                 return await self._intercept(lease, candidate)
-        return await self._tunnel(lease, origin)
+        await self._tunnel(lease, origin)
+        return None
 
     async def _log_in(self) -> tuple[Lease, Request]:
         """The next request that comes with a live lease."""
@@ -147,16 +154,15 @@ class Session:
         lease.connections[self._channel] = ()
         return lease
 
-    async def _intercept(self, lease: Lease, origin: Origin) -> None:
+    async def _intercept(self, lease: Lease, origin: Origin) -> Intercepted | None:
         self._open_tunnel()
         if origin.scheme == "https":
             try:
                 await self._channel.start_tls(self._current_services().authority.context_for(origin.host))
             except OSError:
-                return
+                return None
         self._speaks_http = True
-        while await self._exchange(lease, origin, await self._client.next_message()):
-            pass
+        return lease, origin
 
     async def _exchange(self, lease: Lease, origin: Origin, request: Request) -> bool:
         self.busy = True

@@ -11,16 +11,18 @@ from tests.support.servers import authority, authority_pem
 def test_all_that_arrives_with_the_end_of_a_handshake_is_decrypted():
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority().issue_cert("localhost").configure_cert(context)
-    peer, body = Tls(ssl.create_default_context(cadata=authority_pem()), "localhost"), os.urandom(200_000)
+    sent, body = [], os.urandom(200_000)
+    peer = Tls(ssl.create_default_context(cadata=authority_pem()), "localhost", sent.append)
 
     async def receive():
         channel = Channel()
         channel.connection_made(mock.Mock(write=peer.decrypt, is_closing=lambda: False))
         handshake = asyncio.create_task(channel.start_tls(context))
         peer.decrypt(b"")
-        channel.data_received(peer.outgoing.read())
+        channel.data_received(sent.pop())
         await asyncio.sleep(0)
-        wire = peer.encrypt(body)
+        peer.write(body)
+        wire = b"".join(sent)
         for piece in (wire[:100_000], wire[100_000:]):
             channel.data_received(piece)
         await handshake

@@ -26,7 +26,7 @@ class Chain:
         self._previous = seed.signature
 
     def extend(self, kind: bytes, *hashes: bytes) -> bytes:
-        lines = (b"AWS4-HMAC-SHA256-" + kind, self._timestamp, bytes(self._scope), self._previous, *hashes)
+        lines = (b"AWS4-HMAC-SHA256-" + kind, self._timestamp, self._scope.text, self._previous, *hashes)
         self._previous = self._signer.sign(self._scope, b"\n".join(lines))
         return self._previous
 

@@ -3,8 +3,8 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from broker.binding import Secret
 from broker.credentials.aws import other_stores, s3
@@ -27,7 +27,8 @@ _DEFAULTS: dict[Hazard, Effect] = {
 }
 
 
-class Intent(NamedTuple):
+@dataclass(slots=True)
+class Intent:
     operation: Operation
     region: str
     resource: str = ""  # BUCKET or BUCKET/KEY
@@ -45,15 +46,12 @@ class Intent(NamedTuple):
                 f"To allow it, a person can run: fb secret bind {secret.name} --access ask-writes"
             )
         default = "ask" if access == "ask-writes" and hazard is Hazard.WRITE else _DEFAULTS[hazard]
-        return [
-            Action.aws(name, self.region, self.resource, default=default),
-            *[
-                Action.aws(
-                    one, self.region, resource, default=default if one in self.mistaken_for else "allow"
-                )
-                for one, resource in self.implied
-            ],
-        ]
+        actions = [Action.aws(name, self.region, self.resource, "", default)]
+        for one, resource in self.implied:
+            actions.append(
+                Action.aws(one, self.region, resource, "", default if one in self.mistaken_for else "allow")
+            )
+        return actions
 
     def facts(self) -> dict[str, str]:
         facts = {"operation": self.operation.name, "region": self.region}
@@ -85,11 +83,12 @@ async def _s3_intent(incoming: Incoming, region: str, secret: Secret) -> Intent:
         other_stores.refuse_extensions(request)
         if other_stores.is_minio_admin(request):
             return Intent(other_stores.MINIO_ADMIN, region)
-    bucket, key = s3.locate(host, request.target, bound)
+    places = s3.places(host, request.target, bound)
+    bucket, key = places[0]
     operation = (await service_signed_as("s3")).decode_s3(request, bucket, key)
     body = await incoming.peek(MAX_INSPECTED_BYTES) if operation.name == s3.DELETE_MANY else b""
     plain = other_stores.mistaken_for(operation.name, request.method, bucket, key) if is_other_store else []
-    implied = s3.implied([operation.name, *plain], request, host, bound, body)
+    implied = s3.implied([operation.name, *plain], request, places, body)
     return Intent(operation, region, s3.resource(bucket, key), implied, body, plain)
 
 

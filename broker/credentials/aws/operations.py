@@ -62,6 +62,7 @@ class Service:
         self._header_markers = frozenset(marker.encode() for marker in self._markers if marker[0] != "?")
         self._subresources = frozenset(marker for route in routes for marker in route.fixed)
         self._routed = lru_cache(maxsize=256)(self._route)
+        self._routed_s3 = lru_cache(maxsize=256)(self._route_s3)
 
     def decode(self, request: Request, host: str, body: bytes) -> Operation:
         path, _, query = request.target.partition(b"?")
@@ -81,9 +82,11 @@ class Service:
         return self._only(names)
 
     def decode_s3(self, request: Request, bucket: str, key: str) -> Operation:
-        markers = self._markers_in(request)
         level = ("bucket", "key") if key else ("bucket",) if bucket else ()
-        routed = self._routed(request.method, level, markers, "")
+        return self._routed_s3(request.method, level, self._markers_in(request))
+
+    def _route_s3(self, method: bytes, level: tuple[str, ...], markers: frozenset[str]) -> Operation:
+        routed = self._route(method, level, markers, "")
         # It could not be told from ListBuckets but by its host, and does no more.
         names = {route.operation for route in routed} - {"ListDirectoryBuckets"}
         for route in routed:
@@ -161,6 +164,7 @@ class Service:
 
 
 def query_pairs(target: bytes) -> list[tuple[str, str]]:
-    query = target.partition(b"?")[2].decode("latin-1")
+    if not (query := target.partition(b"?")[2].decode("latin-1")):
+        return []
     pairs = (pair.partition("=") for pair in query.split("&") if pair)
     return [(unquote_plus(name), unquote_plus(value)) for name, _, value in pairs]

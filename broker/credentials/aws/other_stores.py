@@ -10,7 +10,9 @@ from broker.proxy.messages import Request
 # It is signed as S3 is, and a GET exports every user's secret key.
 MINIO_ADMIN = Operation("minio:Admin", Hazard.CREDENTIAL)
 # With these MinIO deletes a whole prefix, reads inside another object, or unpacks an archive.
-_REACHING_OTHER_KEYS = (b"x-minio-force-delete", b"x-minio-extract", b"x-amz-meta-snowball-auto-extract")
+_REACHING_OTHER_KEYS = frozenset(
+    (b"x-minio-force-delete", b"x-minio-extract", b"x-amz-meta-snowball-auto-extract")
+)
 _KNOWN_EVERYWHERE = re.compile(
     r"s3:((Get|Put|Delete)(Object|Bucket)(Acl|Tagging|Policy|Versioning|Location)?|CreateBucket|CopyObject"
     r"|ListObject(s|sV2|Versions)|\w*(Multipart|Part)\w*)"
@@ -24,9 +26,8 @@ def is_minio_admin(request: Request) -> bool:
 
 
 def refuse_extensions(request: Request) -> None:
-    for header in _REACHING_OTHER_KEYS:
-        if header in request.fields:
-            raise Ambiguous("s3", f"{header.decode()} reaches keys that it does not name")
+    if found := _REACHING_OTHER_KEYS.intersection(request.fields):
+        raise Ambiguous("s3", f"{min(found).decode()} reaches keys that it does not name")
 
 
 def mistaken_for(operation: str, method: bytes, bucket: str, key: str) -> list[str]:

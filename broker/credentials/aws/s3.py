@@ -1,7 +1,8 @@
 """Which buckets and keys an S3 request touches. No I/O."""
 
 import re
-from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import product, starmap
 from urllib.parse import unquote, unquote_plus
 from xml.etree import ElementTree
 
@@ -9,6 +10,8 @@ from broker.credentials.aws.endpoints import s3_bucket_in
 from broker.credentials.aws.operations import Ambiguous, query_pairs
 from broker.hosts import Origin
 from broker.proxy.messages import Request
+
+Place = tuple[str, str]  # bucket and key
 
 DELETE_MANY = "s3:DeleteObjects"
 _READ, _WRITE, _DELETE = "s3:GetObject", "s3:PutObject", "s3:DeleteObject"
@@ -33,15 +36,9 @@ def is_control_request(host: str, target: bytes) -> bool:
     return host.startswith("s3express-control") and target.startswith(b"/v20180820/")
 
 
-def locate(host: str, target: bytes, bound: Iterable[Origin]) -> tuple[str, str]:
-    """The bucket and key. Under a bound `*.DOMAIN`, what the star stands for is the bucket."""
-    bucket = s3_bucket_in(host)
-    if bucket is None:
-        patterns = [origin.host for origin in bound]
-        domains = (one[1:] for one in patterns if one[0] == "*" and host.endswith(one[1:]))
-        bucket = "" if host in patterns else host.removesuffix(max(domains, key=len))
+def locate(host: str, target: bytes, bound: tuple[Origin, ...]) -> Place:
     path = unquote(target.partition(b"?")[0][1:].decode(errors="replace"))
-    if bucket:
+    if bucket := _bucket_in(host, bound):
         return bucket, path
     bucket, _, key = path.partition("/")
     if path and bucket in ("", ".", ".."):
@@ -49,21 +46,40 @@ def locate(host: str, target: bytes, bound: Iterable[Origin]) -> tuple[str, str]
     return bucket, key
 
 
+@lru_cache(maxsize=256)
+def _bucket_in(host: str, bound: tuple[Origin, ...]) -> str:
+    """Under a bound `*.DOMAIN`, what the star stands for is the bucket."""
+    if (bucket := s3_bucket_in(host)) is not None:
+        return bucket
+    patterns = [origin.host for origin in bound]
+    domains = (one[1:] for one in patterns if one[0] == "*" and host.endswith(one[1:]))
+    return "" if host in patterns else host.removesuffix(max(domains, key=len))
+
+
+def places(host: str, target: bytes, bound: tuple[Origin, ...]) -> list[Place]:
+    """The one that it names. Then another, if there is a plus, which S3 reads as a space."""
+    found = [locate(host, target, bound)]
+    if b"+" in target:
+        found.append(locate(host, target.replace(b"+", b"%20"), bound))
+    return found
+
+
 def implied(
-    operations: Sequence[str], request: Request, host: str, bound: Sequence[Origin], body: bytes
+    operations: list[str], request: Request, places: list[Place], body: bytes
 ) -> list[tuple[str, str]]:
     """What else it amounts to, as operations on BUCKET/KEY, so that a rule on a key cannot be sidestepped.
 
     `operations` are the one that it names, then any that a server may take it for.
     """
-    # S3 reads a plus as a space, and MinIO reads several slashes as one.
-    targets = dict.fromkeys((request.target, request.target.replace(b"+", b"%20")))
-    places = [locate(host, target, bound) for target in targets]
-    named, own = operations[0], [resource(*place) for place in places]
-    found = _on_other_keys(named, request, places[0][0], body)
-    found += [(one, path) for one in (*operations, _ON_ITS_OWN_KEY.get(named)) if one for path in own]
-    found += [(one, re.sub("//+", "/", path)) for one, path in found if "//" in path]
-    return [pair for pair in dict.fromkeys(found) if pair != (named, own[0])]
+    named, own = operations[0], list(starmap(resource, places))
+    if named in _ON_ITS_OWN_KEY:
+        operations = [*operations, _ON_ITS_OWN_KEY[named]]
+    found = dict.fromkeys((*_on_other_keys(named, request, places[0][0], body), *product(operations, own)))
+    for operation, path in list(found):
+        if "//" in path:  # MinIO reads several slashes as one.
+            found[operation, re.sub("//+", "/", path)] = None
+    del found[named, own[0]]
+    return list(found)
 
 
 def resource(bucket: str, key: str) -> str:

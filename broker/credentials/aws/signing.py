@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 from urllib.parse import urlencode
 
 from broker.credentials.aws import sigv4
@@ -21,7 +21,8 @@ _OF_A_PRESIGNED_URL = re.compile(
 _SIGNATURE = re.compile(rb"X-Amz-Signature=")
 
 
-class Signature(NamedTuple):
+@dataclass(slots=True)
+class Signature:
     """As a request claims it, in its headers or as a presigned URL."""
 
     authorization: Authorization
@@ -54,13 +55,15 @@ def signature_of(request: Request) -> Signature | None:
 
 def verify(request: Request, signature: Signature, payload_hash: bytes, signer: Signer) -> bytes | None:
     """The spelling of the target that the client signed, if its signature is right."""
-    _, scope, names, claimed = signature.authorization
+    claimed = signature.authorization
+    scope, names = claimed.scope, claimed.signed_headers
     if b"host" not in names:
         return None
     sent = request.target if signature.lifetime is None else _without(_SIGNATURE, request.target)
     for target in sigv4.canonical_targets(sent, scope.service):
-        canonical = sigv4.canonical_request(request.method, target, request.headers, names, payload_hash)
-        if signer.verify(scope, sigv4.string_to_sign(signature.timestamp, scope, canonical), claimed):
+        canonical = sigv4.canonical_request(request.method, target, request.fields, names, payload_hash)
+        text = sigv4.string_to_sign(signature.timestamp, scope, canonical)
+        if signer.verify(scope, text, claimed.signature):
             return target
     return None
 
@@ -86,16 +89,18 @@ def sign(
     token_header: bytes = TOKEN,
 ) -> Authorization:
     """Put the real key's signature in the place of any other. `target` is canonical."""
-    request.set_header(b"X-Amz-Date", timestamp)
-    request.remove_header(TOKEN)
-    request.remove_header(EXPRESS_TOKEN)
+    if request.fields.get(b"x-amz-date") != timestamp:
+        request.set_header(b"X-Amz-Date", timestamp)
+    if TOKEN in request.fields or EXPRESS_TOKEN in request.fields:
+        request.remove_header(TOKEN)
+        request.remove_header(EXPRESS_TOKEN)
     if key.session_token:
         request.set_header(token_header, key.session_token)
     # With the target among them, a signature is good for no other operation.
     ours = (b"x-amz-date", b"x-amz-content-sha256", b"x-amz-region-set", b"x-amz-target", token_header)
-    names = sorted(request.fields.keys() & {*headers, *ours})
-    scope = Scope(timestamp[:8], scope.region, scope.service)
-    canonical = sigv4.canonical_request(request.method, target, request.headers, names, payload_hash)
+    names = tuple(sorted(request.fields.keys() & {*headers, *ours}))
+    scope = scope.on(timestamp[:8])
+    canonical = sigv4.canonical_request(request.method, target, request.fields, names, payload_hash)
     signed = key.signer.sign(scope, sigv4.string_to_sign(timestamp, scope, canonical))
     authorization = Authorization(key.key_id, scope, names, signed)
     request.set_header(b"Authorization", bytes(authorization))
@@ -108,14 +113,14 @@ def presigned_target(key: AccessKey, host: str, path: str, region: str, seconds:
     scope = Scope(timestamp[:8], region.encode(), b"s3")
     query = {
         "X-Amz-Algorithm": sigv4.ALGORITHM,
-        "X-Amz-Credential": key.key_id + b"/" + bytes(scope),
+        "X-Amz-Credential": key.key_id + b"/" + scope.text,
         "X-Amz-Date": timestamp,
         "X-Amz-Expires": seconds,
         "X-Amz-SignedHeaders": "host",
     } | ({"X-Amz-Security-Token": key.session_token} if key.session_token else {})
     target = f"{path}?{urlencode(query)}"
     line = next(sigv4.canonical_targets(target.encode(), b"s3"))
-    canonical = sigv4.canonical_request(b"GET", line, [(b"host", host.encode())], [b"host"], UNSIGNED)
+    canonical = sigv4.canonical_request(b"GET", line, {b"host": host.encode()}, (b"host",), UNSIGNED)
     signed = key.signer.sign(scope, sigv4.string_to_sign(timestamp, scope, canonical))
     return f"{target}&X-Amz-Signature={signed.decode()}"
 

@@ -7,10 +7,15 @@ signature that some other client made.
 import hashlib
 import hmac
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from binascii import hexlify
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from itertools import repeat
 from urllib.parse import quote_from_bytes, unquote_to_bytes
+
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
 
 from broker.credentials.aws import sigv4a
 
@@ -18,51 +23,56 @@ ALGORITHM = b"AWS4-HMAC-SHA256"
 EMPTY_HASH = hashlib.sha256().hexdigest().encode()
 S3_SERVICES = frozenset((b"s3", b"s3express", b"s3-outposts", b"s3-object-lambda"))
 
-_AUTHORIZATION = re.compile(
+_BEFORE_SIGNATURE = re.compile(
     rb"AWS4-(?:(HMAC)|ECDSA-P256)-SHA256 +Credential=([^/, ]+)/([0-9]{8})/(?(1)([\w.-]*)/)([\w.-]+)/"
-    rb"aws4_request *, *SignedHeaders=([^, ]+) *, *Signature=((?(1)[0-9a-f]{64}|[0-9a-f]{16,144})) *"
+    rb"aws4_request *, *SignedHeaders=([^, ]+) *, *Signature"
 )
+_HMAC_SIGNATURE, _ECDSA_SIGNATURE = re.compile(rb"([0-9a-f]{64}) *"), re.compile(rb"([0-9a-f]{16,144}) *")
 _PLAIN_PATH = re.compile(rb"(?:/[\w~-][\w.~-]*)*/?")
 
 
-class Scope(NamedTuple):
-    date: bytes
-    region: bytes | None  # SigV4a has none
-    service: bytes
+class Scope:
+    __slots__ = ("algorithm", "date", "region", "service", "text")
 
-    @property
-    def algorithm(self) -> bytes:
-        return sigv4a.ALGORITHM if self.region is None else ALGORITHM
+    def __init__(self, date: bytes, region: bytes | None, service: bytes) -> None:
+        """SigV4a has no region."""
+        self.date, self.region, self.service = date, region, service
+        self.algorithm = sigv4a.ALGORITHM if region is None else ALGORITHM
+        self.text = b"/".join(part for part in (date, region, service, b"aws4_request") if part is not None)
 
-    def __bytes__(self) -> bytes:
-        if self.region is None:
-            return b"%b/%b/aws4_request" % (self.date, self.service)
-        return b"%b/%b/%b/aws4_request" % (self.date, self.region, self.service)
+    def on(self, date: bytes) -> "Scope":
+        return self if date == self.date else Scope(date, self.region, self.service)
 
 
-class Authorization(NamedTuple):
+@dataclass(slots=True)
+class Authorization:
     key_id: bytes
     scope: Scope
-    signed_headers: list[bytes]
+    signed_headers: tuple[bytes, ...]
     signature: bytes
 
     def __bytes__(self) -> bytes:
-        parts = (
-            self.scope.algorithm,
-            self.key_id,
-            bytes(self.scope),
-            b";".join(self.signed_headers),
-            self.signature,
-        )
+        scope, names = self.scope, b";".join(self.signed_headers)
+        parts = scope.algorithm, self.key_id, scope.text, names, self.signature
         return b"%b Credential=%b/%b, SignedHeaders=%b, Signature=%b" % parts
 
 
 def parse_authorization(header: bytes) -> Authorization | None:
-    match = _AUTHORIZATION.fullmatch(header)
-    if not match:
+    start, _, end = header.rpartition(b"=")
+    if not (start.startswith(b"AWS4-") and (claim := _parse_start(start))):
         return None
-    _, key_id, date, region, service, names, signature = match.groups()
-    return Authorization(key_id, Scope(date, region, service), names.split(b";"), signature)
+    key_id, scope, names = claim
+    signature = (_ECDSA_SIGNATURE if scope.region is None else _HMAC_SIGNATURE).fullmatch(end)
+    return Authorization(key_id, scope, names, signature[1]) if signature else None
+
+
+@lru_cache(maxsize=32)
+def _parse_start(start: bytes) -> tuple[bytes, Scope, tuple[bytes, ...]] | None:
+    """All but the signature, which is the same in most requests of a client."""
+    if not (match := _BEFORE_SIGNATURE.fullmatch(start)):
+        return None
+    _, key_id, date, region, service, names = match.groups()
+    return key_id, Scope(date, region, service), tuple(dict.fromkeys(names.split(b";")))
 
 
 def canonical_targets(target: bytes, service: bytes) -> Iterator[bytes]:
@@ -72,7 +82,7 @@ def canonical_targets(target: bytes, service: bytes) -> Iterator[bytes]:
     """
     path, _, query = target.partition(b"?")
     pairs = [pair.partition(b"=")[::2] for pair in query.split(b"&") if pair]
-    encoded = _sorted_query((_encode_again(name), _encode_again(value)) for name, value in pairs)
+    encoded = query and _sorted_query((_encode_again(name), _encode_again(value)) for name, value in pairs)
     as_it_is = service in S3_SERVICES or _PLAIN_PATH.fullmatch(path)
     signed_path = path if as_it_is else quote_from_bytes(_normalise(path)).encode()
     yield signed_path + b"\n" + encoded
@@ -84,34 +94,36 @@ def canonical_targets(target: bytes, service: bytes) -> Iterator[bytes]:
 def canonical_request(
     method: bytes,
     canonical_target: bytes,
-    headers: Iterable[tuple[bytes, bytes]],
-    signed_headers: Sequence[bytes],
+    fields: Mapping[bytes, bytes],
+    signed_headers: tuple[bytes, ...],
     payload_hash: bytes,
 ) -> bytes:
-    values: dict[bytes, list[bytes]] = {name: [] for name in signed_headers}
-    for name, value in headers:
-        if (same_name := values.get(name.lower())) is not None:
-            same_name.append(b" ".join(value.split()))
-    block = b"".join([b"%b:%b\n" % (name, b",".join(found)) for name, found in values.items()])
-    return b"\n".join((method, canonical_target, block, b";".join(signed_headers), payload_hash))
+    values = map(b" ".join, map(bytes.split, map(fields.get, signed_headers, repeat(b""))))
+    return _canonical_form(signed_headers) % (method, canonical_target, *values, payload_hash)
+
+
+@lru_cache(maxsize=32)
+def _canonical_form(signed_headers: tuple[bytes, ...]) -> bytes:
+    names = [name.replace(b"%", b"%%") for name in signed_headers]
+    return b"\n".join((b"%b", b"%b", *(name + b":%b" for name in names), b"", b";".join(names), b"%b"))
 
 
 def string_to_sign(timestamp: bytes, scope: Scope, canonical: bytes) -> bytes:
-    return b"\n".join(
-        (scope.algorithm, timestamp, bytes(scope), hashlib.sha256(canonical).hexdigest().encode())
-    )
+    return b"\n".join((scope.algorithm, timestamp, scope.text, hexlify(hashlib.sha256(canonical).digest())))
 
 
 class Signer:
     def __init__(self, secret_key: bytes, key_id: bytes = b"") -> None:
         self._key_id = key_id
         self._secret_key = secret_key
-        self._signing_key = lru_cache(maxsize=64)(self._derive)
+        self._keyed_for = lru_cache(maxsize=64)(self._derive)
 
     def sign(self, scope: Scope, text: bytes) -> bytes:
         if scope.region is None:
             return self._ecdsa.sign(text)
-        return hmac.digest(self._signing_key(scope), text, "sha256").hex().encode()
+        mac = self._keyed_for(scope.text).copy()
+        mac.update(text)
+        return hexlify(mac.finalize())
 
     def verify(self, scope: Scope, text: bytes, signature: bytes) -> bool:
         if scope.region is None:
@@ -122,11 +134,11 @@ class Signer:
     def _ecdsa(self) -> sigv4a.EcdsaKey:
         return sigv4a.EcdsaKey(self._key_id, self._secret_key)
 
-    def _derive(self, scope: Scope) -> bytes:
+    def _derive(self, scope: bytes) -> HMAC:
         key = b"AWS4" + self._secret_key
-        for part in bytes(scope).split(b"/"):
+        for part in scope.split(b"/"):
             key = hmac.digest(key, part, "sha256")
-        return key
+        return HMAC(key, SHA256())  # Its copy signs in half the time that the standard library takes.
 
 
 def _normalise(path: bytes) -> bytes:

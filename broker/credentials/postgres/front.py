@@ -13,7 +13,6 @@ from broker.errors import Refusal
 from broker.leases import Lease
 from broker.log import explain
 from broker.proxy.authority import Authority
-from broker.tls import Tls
 
 FIRST_BYTE = b"\0"  # of a start-up packet's length, and of no HTTP request
 _LOGIN_SECONDS = 30
@@ -109,12 +108,12 @@ class _Greeting:
         self.cancel_key = b""
         channel.write = self._write  # type: ignore[method-assign]
 
-    def _write(self, data: bytes, under: Tls | None = None) -> None:
-        self._seen += b"" if under else data
+    def _write(self, data: bytes) -> None:
+        self._seen += data
         for tag, body in wire.whole_messages(self._seen):
             if tag == b"K":
                 self.cancel_key, self._lease.cancel_keys[body] = body, self._name
             elif tag in (b"Z", b"E"):  # The greeting is over, and the session pays nothing for this.
                 with suppress(AttributeError):
                     del self._channel.write
-        Accepted.write(self._channel, data, under)
+        Accepted.write(self._channel, data)

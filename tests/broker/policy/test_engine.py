@@ -136,6 +136,18 @@ def test_an_http_regex_concerns_every_host(machine):
     assert machine.effect(Action.http("DELETE", "a.example", 443, "/x")) == "deny"
 
 
+@pytest.mark.parametrize(
+    "rule",
+    [
+        *(f"match: '{pattern}'" for pattern in ("*", "* us-*", "S3:getobject", "s*:Get* * s3://b/*")),
+        "regex: '.*s3://b/k'",
+    ],
+)
+def test_no_spelling_of_an_aws_deny_is_skipped_as_being_about_another_operation(machine, rule):
+    machine.use_rules(f"deny: aws, {rule}")
+    assert machine.effect(Action.aws("s3:GetObject", "us-east-1", "b", "k")) == "deny"
+
+
 def test_any_error_in_a_check_denies(machine):
     assert machine.decide(Action.file("read", "src/main.py"), files=None).effect == "deny"
 

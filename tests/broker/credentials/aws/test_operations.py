@@ -191,7 +191,7 @@ def test_other_spellings(name, parts):
     ],
 )
 def test_the_bucket_is_in_the_host_or_the_path(host, found):
-    bound = map(parse_bound_host, ["store.example", "*.store.example"])
+    bound = tuple(map(parse_bound_host, ["store.example", "*.store.example"]))
     assert s3.locate(host, b"/a/b%20c?acl", bound) == found
 
 
@@ -227,7 +227,7 @@ def test_hazards(hazard, names):
 
 def test_a_plus_in_a_key_or_a_copy_source_is_also_read_as_a_space():
     request = request_of("PUT", "/b/c%2B+d", {"x-amz-copy-source": "b/e+f"})
-    implied = s3.implied(["s3:CopyObject"], request, "s3.amazonaws.com", (), b"")
+    implied = s3.implied(["s3:CopyObject"], request, s3.places("s3.amazonaws.com", request.target, ()), b"")
     assert {("s3:PutObject", "b/c+ d"), ("s3:GetObject", "b/e f"), ("s3:GetObject", "b/e+f")} < set(implied)
 
 

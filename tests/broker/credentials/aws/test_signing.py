@@ -191,8 +191,9 @@ def test_sigv4a_from_awscrt_is_checked_and_made_again(server, lease):
         assert http.get(f"https://{GLOBAL_HOST}/other", headers=headers).status_code == 403
         assert http.get(f"https://{GLOBAL_HOST}/key", headers=headers).is_success
     fields = {name.encode(): value.encode() for name, value in server.seen[0].headers.items()}
-    _, scope, names, signature = sigv4.parse_authorization(fields[b"authorization"])
-    canonical = sigv4.canonical_request(b"GET", b"/key\n", fields.items(), names, sigv4.EMPTY_HASH)
+    claimed = sigv4.parse_authorization(fields[b"authorization"])
+    scope, names, signature = claimed.scope, claimed.signed_headers, claimed.signature
+    canonical = sigv4.canonical_request(b"GET", b"/key\n", fields, names, sigv4.EMPTY_HASH)
     text = sigv4.string_to_sign(fields[b"x-amz-date"], scope, canonical)
     assert (scope.region, fields[b"x-amz-region-set"]) == (None, b"*")
     assert sigv4.Signer(SECRET_KEY.encode(), KEY_ID.encode()).verify(scope, text, signature)

@@ -10,6 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from broker.credentials.aws import sigv4
+from broker.proxy.messages import Message
 from tests.support.programs import shared_cases
 
 
@@ -31,6 +32,13 @@ def parse_request(text):
     return method, target, [tuple(line.split(b":", 1)) for line in lines], body
 
 
+def fields_of(headers):
+    message = Message()
+    message.headers = headers
+    message.index_fields()
+    return message.fields
+
+
 def test_awss_own_suite(case):
     context = json.loads((case / "context.json").read_text())
     method, target, headers, body = parse_request((case / "header-signed-request.txt").read_bytes())
@@ -43,7 +51,9 @@ def test_awss_own_suite(case):
 
     line = next(sigv4.canonical_targets(target, rules))
     payload_hash = hashlib.sha256(body).hexdigest().encode()
-    canonical = sigv4.canonical_request(method, line, headers, claimed.signed_headers, payload_hash)
+    canonical = sigv4.canonical_request(
+        method, line, fields_of(headers), claimed.signed_headers, payload_hash
+    )
     assert canonical == (case / "header-canonical-request.txt").read_bytes()
 
     text = sigv4.string_to_sign(dict(headers)[b"X-Amz-Date"], claimed.scope, canonical)
@@ -80,7 +90,7 @@ def assert_agrees_with_botocore(service, target, note, spellings):
     botocore_signer(Credentials("id", "secret"), service, "eu-west-1").add_auth(request)
     fields = {name.encode(): value.encode() for name, value in request.headers.items()}
     claimed = sigv4.parse_authorization(fields[b"Authorization"])
-    headers = [(b"Host", b"example.invalid"), *fields.items()]
+    headers = fields_of([(b"Host", b"example.invalid"), *fields.items()])
 
     def sign(line):
         canonical = sigv4.canonical_request(b"PUT", line, headers, claimed.signed_headers, sigv4.EMPTY_HASH)
@@ -111,7 +121,13 @@ SIGNATURE = b"Signature=" + b"0" * 64
 
 def test_commas_need_no_space():
     parsed = sigv4.parse_authorization(CREDENTIAL + b",SignedHeaders=host;range," + SIGNATURE)
-    assert parsed.signed_headers == [b"host", b"range"]
+    assert parsed.signed_headers == (b"host", b"range")
+
+
+def test_a_signed_name_is_only_text_and_counts_once():
+    parsed = sigv4.parse_authorization(CREDENTIAL + b",SignedHeaders=%b;a;a," + SIGNATURE)
+    canonical = sigv4.canonical_request(b"GET", b"/%b\n", {b"a": b"%b"}, parsed.signed_headers, b"hash")
+    assert canonical == b"GET\n/%b\n\n%b:\na:%b\n\n%b;a\nhash"
 
 
 @pytest.mark.parametrize(
