@@ -16,12 +16,14 @@ from typing import Any, cast
 from broker.tls import Tls
 
 _READ_AHEAD = 64 * 1024
+# One for all, since each read is copied out at once. Half the size, which is uvloop's, is a tenth slower.
+_READ_BUFFER = memoryview(bytearray(512 * 1024))
 _HANDSHAKE_SECONDS = 30
 _GRACE_SECONDS = 5
 _FLUSH_SECONDS = 120
 
 
-class Channel(asyncio.Protocol):
+class Channel(asyncio.BufferedProtocol):
     transport: asyncio.Transport
     _send: Callable[[bytes], None]  # through every layer of TLS
 
@@ -41,7 +43,11 @@ class Channel(asyncio.Protocol):
         self.transport = cast(asyncio.Transport, transport)
         self._send = partial(_write_to, self.transport)
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return _READ_BUFFER
+
+    def buffer_updated(self, nbytes: int) -> None:
+        data: bytes | memoryview = _READ_BUFFER[:nbytes]
         try:
             for layer in self._layers:
                 data = layer.decrypt(data)
@@ -179,8 +185,8 @@ class Channel(asyncio.Protocol):
         """A server that refuses an upload often answers and hangs up. The answer outlives our write."""
         raw = self.transport.get_extra_info("socket")
         with suppress(OSError, ValueError):
-            while raw and (data := os.read(raw.fileno(), 1 << 20)):
-                self.data_received(data)
+            while raw and (size := os.readv(raw.fileno(), [_READ_BUFFER])):
+                self.buffer_updated(size)
 
     def _wake_reader(self) -> None:
         waiter, self._readable = self._readable, None

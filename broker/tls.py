@@ -22,7 +22,7 @@ class Tls:
         self.established = False
         self.peer_closed = False
 
-    def decrypt(self, data: bytes) -> bytes:
+    def decrypt(self, data: bytes | memoryview) -> bytes:
         """Take bytes from the peer, during the handshake or after it. Raises OSError."""
         incoming = self._incoming
         incoming.write(data)

@@ -10,6 +10,7 @@ LINE_BYTES = 56
 _BREAK = rb"(?:\r?\n|(?:\\r)?\\n)[ \t]{0,32}"  # as it is or inside a JSON string, and any indent
 _START_OF_BREAK = rb"(?:\r|\\|\\r|\\r\\)\Z"
 _GAP = re.compile(b"%b|%b" % (_BREAK, _START_OF_BREAK))
+_FIRST_OF_GAP = re.compile(rb"[\r\n\\]")  # far quicker to look for
 _RUN = re.compile(rb"[A-Za-z0-9+/_-]*")
 _ENDING_BYTES = 2 * LINE_BYTES + MAX_BREAK_BYTES
 
@@ -40,6 +41,8 @@ def follow(data: bytes, at: int, text: bytes) -> int | None:
 def ends_a_full_line(before: bytes, data: bytes) -> bool:
     """Whether a line of encoded text ends shortly before `data` does."""
     ending = (before + data[-_ENDING_BYTES:])[-_ENDING_BYTES:]
+    if not _FIRST_OF_GAP.search(ending, LINE_BYTES):
+        return False
     line_ends = (gap.start() for gap in _GAP.finditer(ending, LINE_BYTES))
     return any(_RUN.fullmatch(ending, end - LINE_BYTES, end) for end in line_ends)
 

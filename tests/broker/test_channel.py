@@ -8,6 +8,11 @@ from broker.tls import Tls
 from tests.support.servers import authority, authority_pem
 
 
+def arrive(channel, data):
+    channel.get_buffer(-1)[: len(data)] = data
+    channel.buffer_updated(len(data))
+
+
 def test_all_that_arrives_with_the_end_of_a_handshake_is_decrypted():
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority().issue_cert("localhost").configure_cert(context)
@@ -19,12 +24,12 @@ def test_all_that_arrives_with_the_end_of_a_handshake_is_decrypted():
         channel.connection_made(mock.Mock(write=peer.decrypt, is_closing=lambda: False))
         handshake = asyncio.create_task(channel.start_tls(context))
         peer.decrypt(b"")
-        channel.data_received(sent.pop())
+        arrive(channel, sent.pop())
         await asyncio.sleep(0)
         peer.write(body)
         wire = b"".join(sent)
         for piece in (wire[:100_000], wire[100_000:]):
-            channel.data_received(piece)
+            arrive(channel, piece)
         await handshake
         return b"".join(iter(channel.take, b""))
 

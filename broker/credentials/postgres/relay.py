@@ -16,7 +16,7 @@ async def relay(client: Channel, server: Channel, inspect: Callable[[bytes], byt
     await ended
 
 
-class _Direction(asyncio.Protocol):
+class _Direction(asyncio.BufferedProtocol):
     """Stands between a socket and its channel, which still decrypts, and stops reading when it is full."""
 
     opposite: "_Direction"
@@ -47,8 +47,11 @@ class _Direction(asyncio.Protocol):
         except Exception as error:
             ended.set_exception(error)
 
-    def data_received(self, data: bytes) -> None:
-        self._source.data_received(data)
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._source.get_buffer(sizehint)
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._source.buffer_updated(nbytes)
         self.pass_on()
 
     def eof_received(self) -> bool:
