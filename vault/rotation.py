@@ -23,6 +23,7 @@ def move(connection: Connection, old: Keys, new: Keys, progress: Callable[[int, 
     # Not in place: SQLite leaves copies of rows that it has moved in the gaps of its pages. Emptying the
     # table zeroes every page.
     connection.execute(delete(table))
-    if resealed:
-        connection.execute(insert(table), resealed)
+    # In batches, or their objects would set off a full garbage collection, for which requests wait.
+    for start in range(0, len(resealed), _BATCH):
+        connection.execute(insert(table), resealed[start : start + _BATCH])
     return len(resealed)
