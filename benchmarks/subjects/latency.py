@@ -1,6 +1,8 @@
 """A repeated `fb secret run curl`, 30 ms from its server. The broker keeps the connection warm."""
 
 import asyncio
+import shutil
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 
@@ -23,15 +25,18 @@ def measure(folder):
         fb.init().configure("upstream-ca", authority_pem())
         fb.set_secret("T", TOKEN, hosts=[f"127.0.0.1:{port}"])
         fb.stop()  # The installed fb starts its own broker.
-        fetch = f'exec {need("curl")} -fsS -H "Authorization: Bearer $T" https://127.0.0.1:{port}/'
-        commands = {
-            "fb": [program, "secret", "run", "-s", "T", "sh", "-c", fetch],
-            "plain": ["/bin/sh", "-c", fetch],
-        }
         # Plain curl loads the system's roots too, as it would for a real server.
         env = fb.env | {"T": TOKEN, "CURL_CA_BUNDLE": roots_with_ours(folder)}
-        times = command_milliseconds(commands, env, rounds=40)
-    yield Ratio("curl", "ms", times["fb"], "plain curl", times["plain"], at_most=0.7)
+        for what, curl in (("current curl", need("curl")), ("system's curl", shutil.which("curl"))):
+            fetch = f'exec {curl} -fsS -H "Authorization: Bearer $T" https://127.0.0.1:{port}/'
+            commands = {
+                "fb": [program, "secret", "run", "-s", "T", "sh", "-c", fetch],
+                "plain": ["/bin/sh", "-c", fetch],
+            }
+            times = command_milliseconds(commands, env, rounds=40)
+            version = subprocess.check_output([curl, "--version"], text=True).split()
+            note = " ".join(word for word in version if word.startswith(("libcurl/", "OpenSSL/")))
+            yield Ratio(what, "ms", times["fb"], "plain curl", times["plain"], at_most=0.7, note=note)
 
 
 def roots_with_ours(folder):
