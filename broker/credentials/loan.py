@@ -138,5 +138,5 @@ class Loan(ABC):
 
 
 def random_text(length: int, alphabet: str = _ALPHANUMERIC) -> str:
-    # One read of the system's generator. The slight bias is harmless: a placeholder is no secret.
+    # One read of the system's generator. The bias costs under a hundredth of a bit for each character.
     return "".join(alphabet[byte % len(alphabet)] for byte in secrets.token_bytes(length))

@@ -80,7 +80,8 @@ class TokenLoan(Loan):
     def new_placeholders(self) -> dict[str, str]:
         value = self.secret.value
         prefix = self._providers.public_prefix(value[:-MIN_VALUE_BYTES])
-        return {"token": prefix + random_text(len(value) - len(prefix))}
+        # Some clients check a token's form. Whatever alphabet they expect, it has these.
+        return {"token": prefix + random_text(len(value) - len(prefix), "0123456789abcdef")}
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str | None]:
         provider = self._providers.named(self.secret.variable)

@@ -51,7 +51,7 @@ def test_a_placeholder_keeps_the_length_and_the_public_prefix_alone(prefix):
     lender = Lender(SimpleNamespace(config=Config({})), None)
     first, second = (TokenLoan(secret, lender).environment({})["X"] for _ in range(2))
     assert first.startswith(prefix)
-    assert first[len(prefix) :].isalnum()
+    assert set(first[len(prefix) :]) <= set("0123456789abcdef")
     assert len(first) == len(secret.value)
     assert first != second
 
