@@ -1,7 +1,9 @@
 """Each parser that fb wrote, with samples to mutate and what must hold for any bytes at all."""
 
+import asyncio
 import hashlib
 import re
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -19,6 +21,7 @@ from broker.credentials.postgres import wire as postgres
 from broker.credentials.ssh import keys, purposes
 from broker.credentials.ssh import wire as ssh
 from broker.door import wire as door
+from broker.door.connection import Connection, _Room
 from broker.errors import BrokerError, Refusal
 from broker.policy.shell.analysis import analyse
 from broker.proxy.framing import RequestReader, ResponseReader
@@ -123,7 +126,30 @@ def aws_chunks(data):
         assert all(one.strip() in upload(b"ours", TRAILERS[1]) for one in SIGNATURE.findall(signed))
 
 
+async def received_at_the_door(parts):
+    """The call that a connection makes of them, or None if it refuses or still waits."""
+    ours, theirs = socket.socketpair()
+    room, calls = _Room(), []
+
+    async def serve(connection):
+        with suppress(BrokerError):
+            calls.append(await connection.receive())
+
+    with theirs:
+        connection = Connection(ours, serve, room)
+        for part in parts:
+            with suppress(BrokenPipeError):
+                theirs.sendall(part)
+            for _ in range(4):
+                await asyncio.sleep(0)
+    await asyncio.wait([connection.task])
+    assert room == _Room()
+    return calls[0] if calls else None
+
+
 def door_call(data):
+    if len(data) < 4096:  # More might not fit into the socket at once.
+        assert (asyncio.run(received_at_the_door(halves(data))) or None) == (door.unpack(data) or None)
     if (fields := door.unpack(data)) is not None:
         assert data.startswith(door.pack(fields))
         with suppress(ValueError):

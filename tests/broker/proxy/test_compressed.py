@@ -115,20 +115,24 @@ def test_past_the_hold_limit_a_clean_body_is_unchanged_and_a_value_cuts_it_off(f
     assert eventually(lambda: fb.audit()[-1].get("scrubbed"))
 
 
-@pytest.mark.parametrize("coding", ["gzip", "brotli", "zstd"])
-def test_a_bomb_does_not_grow_the_broker(fb, server, lease, coding):
-    label, compress, _ = CODINGS[coding]
-    bomb = compress(bytes(300 << 20))
-    server.answer(response(bomb, f"Content-Encoding: {label}"))
-    status = f"/proc/{fb.json('broker', 'status')['pid']}/status"
+def test_a_bomb_does_not_grow_the_broker(own_fb, server):
+    """On a broker of its own, where no earlier peak can hide this one."""
+    own_fb.set_secret("T", hosts=[server.host])
+    own_fb.stop()
+    lease = own_fb.lease("T")
+    status = f"/proc/{own_fb.json('broker', 'status')['pid']}/status"
 
     def peak_kib():
         with open(status) as lines:
             return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
 
     before = peak_kib()
-    assert fetch(server, lease).body == bomb
-    assert peak_kib() - before < 50_000
+    for coding in ("gzip", "brotli", "zstd"):
+        label, compress, _ = CODINGS[coding]
+        bomb = compress(bytes(300 << 20))
+        server.answer(response(bomb, f"Content-Encoding: {label}"))
+        assert fetch(server, lease).body == bomb
+        assert peak_kib() - before < 50_000, coding
 
 
 @pytest.mark.parametrize("label", ["gzip", "utf-8", "aws-chunked"])
