@@ -1,9 +1,9 @@
-"""Writing the audit log from the event loop. Records that come together share one commit."""
+"""Writing the audit log from the event loop. Records that come together are kept in one write."""
 
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 # The name of the admin whose proof stands behind the request that is being served.
 acting_admin: ContextVar[str | None] = ContextVar("acting_admin", default=None)
-Waiting = list[tuple[int, asyncio.Future[int]]]  # each with its entry's place in the commit
+Waiting = list[tuple[int, asyncio.Future[int]]]  # each with its entry's place among the entries
+Keep = Callable[[Sequence[Entry]], int]
 
 NOTE_SECONDS = 0.02
 _MAX_GATHERING_TURNS = 8
@@ -31,15 +32,17 @@ PRUNE_STEP = 2000  # Small enough that no request notices.
 
 
 class Audit:
-    def __init__(self, store: "AuditStore | LaneStore", max_records: int) -> None:
+    def __init__(self, store: "AuditStore | LaneStore", max_records: int, keep: Keep) -> None:
+        """`keep` is the store's quickest way to put records where they outlive a crash."""
         self.store = store
-        self._keep = store.append_soon if isinstance(store, AuditStore) else store.append
+        self._keep = keep
         self.max_records = max_records
         self._loop = asyncio.get_running_loop()
         self._entries: list[Entry] = []
         self._waiting: Waiting = []
         self._timer: asyncio.TimerHandle | None = None
         self._closed = False
+        self._why_behind = ""
         self._copy: BinaryIO | None = None
         self.counts: defaultdict[tuple[str, str | None], int] = defaultdict(int)  # by event and decision
 
@@ -48,19 +51,19 @@ class Audit:
         self._copy = os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "ab")
 
     def write(self, event: str, fields: Mapping[str, Any]) -> asyncio.Future[int]:
-        """Resolves to the record's number once it is committed, and raises if it could not be."""
+        """Resolves to the record's number once it is kept, and raises if it could not be."""
         if event == "admin":
             fields = {"admin": acting_admin.get(), **fields}
         if not self._waiting:
             self._loop.call_soon(self._gather, 0, _MAX_GATHERING_TURNS)
-        committed = self._loop.create_future()
+        kept = self._loop.create_future()
         self.counts[event, fields.get("decision")] += 1
         self._entries.append((now_ms(), event, None, orjson.dumps(fields).decode()))
-        self._waiting.append((len(self._entries) - 1, committed))
-        return committed
+        self._waiting.append((len(self._entries) - 1, kept))
+        return kept
 
     def note(self, event: str, fields: Mapping[str, Any], about: int | None = None) -> None:
-        """A record that nothing waits for. It joins the next commit, which is at most a moment away."""
+        """A record that nothing waits for. It joins the next write, which is at most a moment away."""
         self.counts[event, fields.get("decision")] += 1
         self._entries.append((now_ms(), event, about, orjson.dumps(fields).decode()))
         if self._timer is None:
@@ -77,19 +80,24 @@ class Audit:
             raise
 
     def flush(self) -> None:
-        self._commit()
+        """Bring everything into the database."""
+        self._keep_gathered()
         if self._closed:
             return
         try:
             self.store.append([])
+            self._why_behind = ""
         except Exception as error:
-            self._refuse([], error)
+            self._why_behind = f"the newest audit records are kept, but cannot be read yet: {explain(error)}"
+            log.error(self._why_behind)
         if len(self.store) > self.max_records:
             self._prune()
 
     async def flushed(self) -> None:
         """Returns once a reader finds everything that was written or noted so far."""
         self.flush()
+        if self._why_behind:
+            raise BrokerError(self._why_behind)
 
     def close(self) -> None:
         """Write what is left. From then on the chain belongs to whoever opens it next."""
@@ -99,7 +107,7 @@ class Audit:
         if self._copy:
             self._copy.close()
 
-    def _commit(self) -> None:
+    def _keep_gathered(self) -> None:
         entries, waiting = self._take()
         if not entries:
             return
@@ -129,23 +137,23 @@ class Audit:
 
     def _acknowledge(self, waiting: Waiting, first: int) -> None:
         step = self.store.step
-        for position, committed in waiting:
-            if not committed.done():
-                committed.set_result(first + position * step)
+        for position, kept in waiting:
+            if not kept.done():
+                kept.set_result(first + position * step)
 
     def _refuse(self, waiting: Waiting, error: BaseException) -> None:
         reason = f"the audit log cannot be written, so nothing is lent: {explain(error)}"
         log.error(reason)
-        for _, committed in waiting:
-            if not committed.done():
-                committed.set_exception(BrokerError(reason))
+        for _, kept in waiting:
+            if not kept.done():
+                kept.set_exception(BrokerError(reason))
 
     def _gather(self, seen: int, turns_left: int) -> None:
-        """Commit after the first turn of the loop that brings no more. No timer holds a request up."""
+        """Write after the first turn of the loop that brings no more. No timer holds a request up."""
         if len(self._entries) > seen and turns_left:
             self._loop.call_soon(self._gather, len(self._entries), turns_left - 1)
         else:
-            self._commit()
+            self._keep_gathered()
 
     def _flush_after(self, seconds: float) -> None:
         self._timer = self._loop.call_later(seconds, self._flush_on_time)
@@ -163,7 +171,7 @@ class Audit:
 
 def writer_for(store: "AuditStore | LaneStore", max_records: int) -> Audit:
     if isinstance(store, AuditStore):
-        return Audit(store, max_records)
+        return Audit(store, max_records, store.append_soon)
     from broker.shared_audit import SharedAudit
 
     return SharedAudit(store, max_records)

@@ -27,7 +27,7 @@ class SharedAudit(Audit):
     replica: "Replica | None" = None
 
     def __init__(self, store: LaneStore, max_records: int) -> None:
-        super().__init__(store, max_records)
+        super().__init__(store, max_records, store.append)
         self._writer = ThreadPoolExecutor(1, "audit")
         self._pruner = ThreadPoolExecutor(1, "audit pruning")
         self._under_way: asyncio.Future[int] | None = None
@@ -44,7 +44,7 @@ class SharedAudit(Audit):
         return await super().write(event, fields)
 
     def flush(self) -> None:
-        self._commit()
+        self._keep_gathered()
 
     async def flushed(self) -> None:
         for _ in range(2):  # The commit under way, then the one with what is waiting now.
@@ -60,10 +60,10 @@ class SharedAudit(Audit):
         self._writer.submit(self._finish)
         self._writer.shutdown(wait=False)
 
-    def _commit(self) -> None:
-        """Start one, unless one is under way: its end starts the next."""
+    def _keep_gathered(self) -> None:
+        """Start a commit, unless one is under way: its end starts the next."""
         if self._closed:
-            super()._commit()
+            super()._keep_gathered()
         elif self._entries and not self._under_way:
             self._start_commit()
 

@@ -210,9 +210,11 @@ def test_5_no_record_no_use(own_fb, server):
     own_fb.set_secret("T", hosts=[server.host])
     lease = own_fb.lease("T")
     fail = "CREATE TRIGGER fail BEFORE INSERT ON audit BEGIN SELECT RAISE(ABORT, 'no room'); END"
+    own_fb.audit()
     tamper(own_fb.home / "audit.db", fail)
-    fetch(server, lease)  # The journal may still take this one.
-    own_fb.audit()  # Here at the latest, the database refuses what is in the journal.
+    fetch(server, lease)  # The journal still takes this one.
+    for reading in ("list", "verify"):  # Neither passes off what the database has as the whole log.
+        assert "newest audit records" in own_fb.run("audit", reading, status=125).stderr
     served, reply = len(server.seen), fetch(server, lease)
     assert (reply.status, len(server.seen)) == (503, served)
     assert b"audit log" in reply.body

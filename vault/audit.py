@@ -52,7 +52,10 @@ class AuditStore:
             self._floor, self._head = anchors.get(FLOOR, START), anchors.get(HEAD, START)
             if len(anchors) < 2 or newest > self._head.seq:
                 self._record_break(connection, max(newest, self._head.seq, self._floor.seq))
-        self._journal = Journal(path.with_name(f"{path.name}-pending"), self._chain, self._head)
+        try:
+            self._journal = Journal(path.with_name(f"{path.name}-pending"), self._chain, self._head)
+        except OSError as error:
+            raise self.database.damaged(f"its -pending file cannot be read: {error.strerror}") from None
         self._is_stuck = False
 
     def __len__(self) -> int:

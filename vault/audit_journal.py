@@ -35,6 +35,8 @@ class Journal:
         self._head = head
         self._size = 0
         self.entries: list[Entry] = []
+        if self._descriptor is not None and not os.fstat(self._descriptor).st_nlink:
+            self._let_go()  # It was deleted, and the next broker would not find it.
 
     def add(self, entries: Sequence[Entry]) -> None:
         line = self._line(orjson.dumps(entries))
@@ -51,11 +53,14 @@ class Journal:
         self.entries += entries
 
     def close(self) -> None:
+        self._let_go()
+        if not self.entries:
+            self._path.unlink(missing_ok=True)
+
+    def _let_go(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
-        if not self.entries:
-            self._path.unlink(missing_ok=True)
 
     def _line(self, text: bytes) -> bytes:
         return b"%b %b\n" % (self._chain.journal_tag(self._head, len(self.entries), text), text)

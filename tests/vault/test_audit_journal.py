@@ -7,7 +7,7 @@ import pytest
 from vault import audit_query
 from vault.audit import AuditStore
 from vault.chain import Verdict
-from vault.errors import StorageFailed
+from vault.errors import Damaged, StorageFailed
 
 KEY = b"k" * 32
 
@@ -78,3 +78,17 @@ def test_while_the_database_refuses_nothing_more_is_taken_and_nothing_is_lost(lo
                 attempt([entry(9)])
     log.close()
     assert after_a_crash(log) == [1, 2]
+
+
+def test_a_deleted_journal_is_made_anew(log):
+    log.append_soon([entry(2)])
+    log.database.path.with_name("audit.db-pending").unlink()
+    log.append([])
+    log.append_soon([entry(3)])
+    assert after_a_crash(log) == [1, 2, 3]
+
+
+def test_an_unreadable_journal_names_the_way_out(tmp_path):
+    (tmp_path / "audit.db-pending").mkdir()
+    with pytest.raises(Damaged, match=r"-pending file cannot be read.*fb audit reset"):
+        AuditStore(tmp_path / "audit.db", KEY, new=True)

@@ -19,7 +19,9 @@ fill small; try backup backup small/saved
 # The disk fills up under a running command.
 fb secret run -s T sh -c '
     ask() { curl -s -H "Authorization: Bearer $T" "$URL/$1" >>answers; }
-    ask recorded; cat /dev/zero >>"$FB_HOME/filler" 2>/dev/null; ask unrecorded'
+    ask before; cat /dev/zero >>"$FB_HOME/filler" 2>/dev/null
+    # What is already allocated may still take some records.
+    for number in $(seq 200); do grep -q "is full" answers || ask "full-$number"; done'
 
 fill "$FB_HOME"
 echo the-second-value | try set secret set T
@@ -32,6 +34,7 @@ rm "$FB_HOME/filler"
 try ok unlock
 try ok secret run -s T true
 try ok audit verify
+fb --key-file admin.key audit export >exported
 try versions secret rollback T 2
 """
 
@@ -45,7 +48,9 @@ def test_a_full_disk_gets_one_line_and_nothing_is_lost(new_fb):
     with Server(tls=False) as server:
         env = new_fb.env | {"URL": server.url}
         printed = subprocess.check_output([*private, "sh", "-c", SCRIPT], env=env, cwd=new_fb.work, text=True)
-    assert len(server.seen) == 1
+    recorded = (new_fb.work / "exported").read_text()
+    assert server.seen
+    assert all(f'"path":"{seen.target}"' in recorded for seen in server.seen)
     assert "is full" in (new_fb.work / "answers").read_text()
     *steps, last = (line.split(" ", 2) for line in printed.splitlines())
     for label, status, said in steps:

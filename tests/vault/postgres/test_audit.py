@@ -104,7 +104,8 @@ def test_a_commit_whose_answer_was_lost_is_stored_once(pair, sql, was_committed)
 
     session.execute = lose_the_answer
     first = pair[0].append(entries(3))
-    assert sql("SELECT at FROM audit WHERE seq >= ? ORDER BY seq", first) == [(1000,), (1001,), (1002,)]
+    of_its_lane = "SELECT at FROM audit WHERE seq >= ? AND mod(seq, 64) = ? ORDER BY seq"
+    assert sql(of_its_lane, first, first % 64) == [(1000,), (1001,), (1002,)]
     assert pair[0].verify() == Verdict(23)
 
 
