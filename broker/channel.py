@@ -16,11 +16,29 @@ from typing import Any, cast
 from broker.tls import Tls
 
 _READ_AHEAD = 64 * 1024
-# One for all, since each read is copied out at once. Half the size, which is uvloop's, is a tenth slower.
-_READ_BUFFER = memoryview(bytearray(512 * 1024))
+_LARGEST_READ = 512 * 1024
+_ALL_READS = 32 * _LARGEST_READ
 _HANDSHAKE_SECONDS = 30
 _GRACE_SECONDS = 5
 _FLUSH_SECONDS = 120
+
+
+class _ReadBuffer:
+    """One for all channels, since each read is copied out at once.
+
+    Large reads are faster, but a stalled channel holds several of them. So they shrink as more are open.
+    """
+
+    def __init__(self) -> None:
+        self.whole = self.offered = memoryview(bytearray(_LARGEST_READ))
+        self._channels = 0
+
+    def count(self, change: int) -> None:
+        self._channels += change
+        self.offered = self.whole[: max(_ALL_READS // max(self._channels, 1), _READ_AHEAD)]
+
+
+_buffer = _ReadBuffer()
 
 
 class Channel(asyncio.BufferedProtocol):
@@ -42,12 +60,13 @@ class Channel(asyncio.BufferedProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self._send = partial(_write_to, self.transport)
+        _buffer.count(1)
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return _READ_BUFFER
+        return _buffer.offered
 
     def buffer_updated(self, nbytes: int) -> None:
-        data: bytes | memoryview = _READ_BUFFER[:nbytes]
+        data: bytes | memoryview = _buffer.whole[:nbytes]
         try:
             for layer in self._layers:
                 data = layer.decrypt(data)
@@ -69,6 +88,7 @@ class Channel(asyncio.BufferedProtocol):
         return not self._layers  # Under TLS this is a peer that left. Plain TCP may be merely half closed.
 
     def connection_lost(self, error: Exception | None) -> None:
+        _buffer.count(-1)
         if error is not None:
             self._salvage()
             self.was_reset |= not self.ended
@@ -185,7 +205,7 @@ class Channel(asyncio.BufferedProtocol):
         """A server that refuses an upload often answers and hangs up. The answer outlives our write."""
         raw = self.transport.get_extra_info("socket")
         with suppress(OSError, ValueError):
-            while raw and (size := os.readv(raw.fileno(), [_READ_BUFFER])):
+            while raw and (size := os.readv(raw.fileno(), [_buffer.whole])):
                 self.buffer_updated(size)
 
     def _wake_reader(self) -> None:

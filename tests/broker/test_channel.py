@@ -9,8 +9,11 @@ from tests.support.servers import authority, authority_pem
 
 
 def arrive(channel, data):
-    channel.get_buffer(-1)[: len(data)] = data
-    channel.buffer_updated(len(data))
+    while data:
+        buffer = channel.get_buffer(-1)
+        piece, data = data[: len(buffer)], data[len(buffer) :]
+        buffer[: len(piece)] = piece
+        channel.buffer_updated(len(piece))
 
 
 def test_all_that_arrives_with_the_end_of_a_handshake_is_decrypted():

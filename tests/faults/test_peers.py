@@ -111,6 +111,21 @@ def test_requests_piled_up_behind_a_stalled_server_take_little_memory(server, le
         assert footprint(pid).memory < before.memory + 48 * MIB
 
 
+def test_many_stalled_downloads_take_less_memory_each_than_a_few(own_fb):
+    large = response(bytes(24 * MIB))
+    with Server() as server, ExitStack() as opened:
+        own_fb.set_secret("T", hosts=[server.host])
+        lease, pid = OwnLease(own_fb, "T"), pid_of(own_fb)
+        connections = [opened.enter_context(lease.connect(server.host)) for _ in range(100)]
+        server.handler, before = lambda _seen: large, footprint(pid)
+        for connection in connections:
+            connection.sendall(request(server, lease))
+        for connection in connections:
+            assert connection.recv(12) == b"HTTP/1.1 200"
+        time.sleep(1)  # for every buffer to fill
+        assert footprint(pid).memory < before.memory + len(connections) * MIB
+
+
 def test_a_closed_connection_to_a_server_that_never_reads_is_given_up(monkeypatch):
     async def close_with_unsent_data(ours):
         _, channel = await asyncio.get_running_loop().create_connection(Channel, sock=ours)
