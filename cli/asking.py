@@ -54,7 +54,7 @@ def choose_answer(approval: Approval, still_wanted: Callable[[], bool]) -> dict[
         return answer | {"code": read_code()}
     if not 0 < chosen <= len(tiers):
         return answer
-    tell(f"  {scopes[chosen - 1]}")  # Whole, since the picker may have cut it.
+    put_lines(f"  {scopes[chosen - 1]}")  # Whole, since the picker may have cut it.
     durations = [name for name in _DURATIONS if name != "thread" or approval["thread"]]
     how_long = picker.pick([_DURATIONS[name] for name in durations], still_wanted)
     return (
@@ -73,7 +73,7 @@ def read_code() -> str:
         code = "".join(sys.stdin.readline().split())
         if re.fullmatch("([0-9]{6})?", code):
             return code
-        tell("  A code has six digits. An empty line leaves the question waiting.")
+        put_lines("  A code has six digits. An empty line leaves the question waiting.")
 
 
 def ask_here(approval_id: str, key_file: str | None) -> None:
@@ -91,16 +91,16 @@ def ask_here(approval_id: str, key_file: str | None) -> None:
 
 
 def show(approval: Approval) -> None:
-    tell("", f"{approval['id']}  {asker(approval)} asks to", f"  {_shorten(approval['action'])}")
+    put_lines("", f"{approval['id']}  {asker(approval)} asks to", f"  {_shorten(approval['action'])}")
     questions = [part for part in approval["parts"] if part["decision"] == "ask"]
     for part in questions[:10] if len(approval["parts"]) > 1 else ():
-        tell(f"  - {_shorten(part['action'], 200)}: {_shorten(part['reason'], 200)}")
+        put_lines(f"  - {_shorten(part['action'], 200)}: {_shorten(part['reason'], 200)}")
     if len(approval["parts"]) <= 1 or len(questions) > 10:
-        tell(f"  because {_shorten(approval['reason'], 200)} (rule: {_shorten(approval['rule'], 200)})")
+        put_lines(f"  because {_shorten(approval['reason'], 200)} (rule: {_shorten(approval['rule'], 200)})")
     if approval["code_for"]:
-        tell(f"  for {_shorten(approval['code_for'], 400)}")
+        put_lines(f"  for {_shorten(approval['code_for'], 400)}")
     if approval["waiting"] > 1:
-        tell(f"  {approval['waiting']} identical calls are waiting, and the answer is for all of them.")
+        put_lines(f"  {approval['waiting']} identical calls are waiting, and the answer is for all of them.")
 
 
 def _shorten(text: str, limit: int = _MAX_SHOWN) -> str:
@@ -114,5 +114,5 @@ def _fit(line: str) -> str:
     return line if len(line) <= room else line[: room - 3] + "..."
 
 
-def tell(*lines: str) -> None:
+def put_lines(*lines: str) -> None:
     print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)

@@ -54,7 +54,7 @@ def allow(
     answer = {"id": approval_id, "allow": True}
     if scope or duration:
         tier = _tier_named(approval, scope or "")
-        asking.tell(f"  {asking.offer(tier)}")
+        asking.put_lines(f"  {asking.offer(tier)}")
         answer |= {"tier": tier["label"], "duration": duration or "hour"}
     admin.prove_for(context)
     if approval["code_for"]:  # Last, since a code lasts half a minute.

@@ -11,7 +11,7 @@ import typer
 from broker.errors import BrokerError
 from cli import output
 from cli.admin import Admin
-from cli.asking import tell
+from cli.asking import put_lines
 from cli.output import AsJson, counted
 
 app = typer.Typer(name="report")
@@ -104,7 +104,7 @@ def _print_iam_policy(name: str, profile: str | None, as_json: bool) -> None:
         "Called with a key from STS or S3 Express, so perhaps as another role": found["with_captured_keys"],
         "Several profiles are pooled, and --profile picks one": found["profiles"][1:] and found["profiles"],
     }
-    tell(
+    put_lines(
         f"A draft from {counted(found['calls'], 'call')}. It lacks indirect needs, such as iam:PassRole.",
         *(f"{label}: {', '.join(names)}" for label, names in notes.items() if names),
     )

@@ -2,14 +2,13 @@
 
 import base64
 import os
-import sys
 from typing import Annotated, Any
 
 import typer
 
 from broker.door import wire
 from broker.door.client import call
-from broker.errors import BrokerError
+from broker.errors import BrokerError, tell
 from broker.home import Home
 from cli import output, prompts
 from cli.admin import Admin
@@ -34,7 +33,7 @@ def request(
     words = (os.getcwd(), name, why, *(host or ()))
     patience = wire.patience(True, _AS_LONG_AS_ALLOWED if wait else 0)
     if wait:
-        print("fb: waiting for a person to run `fb secret fulfil`", file=sys.stderr)
+        tell("waiting for a person to run `fb secret fulfil`")
     call(Home.from_environment(), "secret-request", patience, *map(os.fsencode, words))
     output.say(f"{name} is ready. Use it with `fb secret run -s {name} COMMAND`.")
 

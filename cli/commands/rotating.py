@@ -6,10 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from broker.errors import BrokerError
+from broker.errors import BrokerError, tell
 from cli import output
 from cli.admin import Admin, ask
-from cli.asking import tell
 from cli.output import Yes
 
 app = typer.Typer()
@@ -62,7 +61,7 @@ def _rotate_all(admin: Admin, yes: bool) -> None:
             _rotate(admin, secret, job["profile"], None)
         except BrokerError as error:
             sys.stdout.flush()
-            tell(f"fb: {error}")
+            tell(str(error))
             failed.append(secret["name"])
     if manual := [f"  {secret['name']}: {secret['manual']}" for secret in plan if secret["manual"]]:
         output.say("", "To do by hand:", *manual)

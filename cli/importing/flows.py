@@ -9,14 +9,13 @@ from typing import Any
 
 import typer
 
-from broker.errors import BrokerError
+from broker.errors import BrokerError, tell
 from broker.importing import documents
 from broker.importing.references import listed
 from broker.memory import protect_memory
 from broker.providers import Providers
 from cli import output
 from cli.admin import Admin, ask
-from cli.asking import tell
 from cli.commands import aws
 from cli.importing import batches, checklist, commands, discovery, logins
 from cli.importing.batches import Batch
@@ -144,7 +143,7 @@ def discover(context: typer.Context, replace: bool, yes: bool) -> None:
         with found.going_on():  # Its yes removes the plaintext, which --yes alone does not ask for.
             aws.import_profiles(session.admin, profiles, name=None, yes=yes and replace)
     for line in found.unsearched:
-        tell(f"fb: passed over {line}")
+        tell(f"passed over {line}")
     advised = (
         f"{one.label}: {one.summary}; {one.advice(one.names) if one.names else 'not imported'}"
         for one in found.others
@@ -168,7 +167,7 @@ def _warn_about(files: Iterable[VariableFile]) -> None:
     sys.stdout.flush()
     for file in files:
         for warning in file.warnings():
-            tell(f"fb: {file.path}: {warning}")
+            tell(f"{file.path}: {warning}")
 
 
 def _end_with(still_readable: Iterable[str]) -> bool:
