@@ -16,7 +16,7 @@ demo: .venv/.demo
 	@$(BIN)/python -m scripts.demo
 
 # Only the install tests need a network: they fetch fb's dependencies from the package index.
-test: lint tools
+test: lint tools $(if $(FB_DEEP_TESTS),.venv/.fuzz)
 	scripts/loopback_only $(PYTEST) --numprocesses 3 --dist loadfile --ignore tests/test_install.py
 	$(PYTEST) tests/test_install.py
 
@@ -38,7 +38,7 @@ pins: .venv/.test
 	mv .venv/pins constraints.txt
 
 # Each stamp is named after the extra in pyproject.toml that it installs.
-.venv/.demo .venv/.test: .venv/.%: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/.demo .venv/.fuzz .venv/.test: .venv/.%: pyproject.toml constraints.txt | $(BIN)/uv
 	$(UV_PIP) install --python $(BIN)/python --compile-bytecode --constraints constraints.txt --editable '.[$*]'
 	@touch $@
 

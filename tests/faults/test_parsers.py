@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import pytest
 from hypothesis import given, settings
@@ -65,7 +64,6 @@ def test_one_read_cannot_become_thousands_of_messages(kind, message):
 
 
 @pytest.mark.skipif(not DEEP, reason="set FB_DEEP_TESTS=1")
-@pytest.mark.skipif(not find_spec("atheris"), reason="atheris is not installed")
 @each_target
 def test_with_atheris(name, tmp_path, pytestconfig):
     options = [f"-max_total_time={FUZZ_SECONDS}", "-timeout=10", f"-artifact_prefix={tmp_path}/"]
