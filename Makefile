@@ -10,13 +10,13 @@ export DO_NOT_TRACK := 1
 export npm_config_update_notifier := false
 
 .PHONY: demo test lint tools bench pins
-.NOTPARALLEL:
 
 demo: .venv/.demo
 	@$(BIN)/python -m scripts.demo
 
 # Only the install tests need a network: they fetch fb's dependencies from the package index.
-test: lint tools $(if $(FB_DEEP_TESTS),.venv/.fuzz)
+test: .venv/.test $(if $(FB_DEEP_TESTS),.venv/.fuzz)
+	@$(MAKE) --no-print-directory --jobs 2 lint tools
 	scripts/loopback_only $(PYTEST) --numprocesses 3 --dist loadfile --ignore tests/test_install.py
 	$(PYTEST) tests/test_install.py
 

@@ -2,24 +2,30 @@
 
 import base64
 import json
+import os
 import socket
 import ssl
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 from urllib.parse import urlsplit
 
 import httpx
 
+from broker import provisioning
 from broker.door.client import NotRunning, call_running
 from broker.home import Home, socket_address
 from broker.launch import stopped
 from tests.support.programs import VENV_BIN
 from vault import key_file
+from vault.slots import FIRST_ADMIN
 
 FB = str(VENV_BIN / "fb")
 # Has characters that each encoding spells in its own way.
 MARKER = "mk7Qz+Marker/Value=9f3A&c1<Zx~"
+_START = "from broker import home, launch; launch.ensure_running(home.Home.from_environment())"
 
 
 def eventually(check, seconds=10):
@@ -58,7 +64,10 @@ class Fb:
         self.stop()
 
     def init(self):
-        self.admin("init")
+        """What `fb --key-file F init` does, without a second of imports."""
+        key = replace(key_file.create(self.key_file), admin=FIRST_ADMIN)
+        with mock.patch.dict(os.environ, HOME=self.env["HOME"]):
+            provisioning.create_vault(Home(str(self.home)), [key])
         return self
 
     def run(self, *arguments, stdin="", env=None, status=0, timeout=120, cwd=None):
@@ -92,7 +101,7 @@ class Fb:
         try:
             self.door("ping")
         except NotRunning:
-            self.run("broker", "start")
+            subprocess.run([VENV_BIN / "python", "-I", "-c", _START], env=self.env, check=True)
         transport = httpx.HTTPTransport(uds=socket_address(home.admin_door), verify=False)
         client = httpx.Client(transport=transport, base_url="http://fb", timeout=60, trust_env=False)
         if proven:
