@@ -52,6 +52,7 @@ def main(background: bool, serving: Serving) -> None:
         raise BrokerError("a broker is already running; stop it with `fb broker stop`")
     unlock = partial(_unlock_with, Path(serving.key_file)) if serving.key_file else Broker.unlock_by_itself
     uvloop.run(serve(home, open_vault(home), serving, unlock, starting.close))
+    gc.freeze()  # The next broker waits for this one's exit, and a last collection would triple that.
 
 
 async def _unlock_with(path: Path, broker: Broker) -> None:

@@ -29,13 +29,9 @@ def run(arguments: "list[str]") -> None:
             from cli import thread_run
 
             thread_run.main(words[2:], key_file)
-        import gc
-
-        gc.disable()  # Imports make many objects and no garbage. Frozen, they cost nothing at exit either.
+        _spare_the_collector()
         from cli.app import main
 
-        gc.freeze()
-        gc.enable()
         _run_until_the_reader_leaves(main, arguments)
     except BrokerError as error:
         _fail(str(error), error.exit_status)
@@ -46,6 +42,15 @@ def run(arguments: "list[str]") -> None:
         _fail(f"an argument or a path is not valid {error.encoding.upper()} text", FAILED)
     except KeyboardInterrupt:
         _leave(_INTERRUPTED)
+
+
+def _spare_the_collector() -> None:
+    """Imports make many objects and no garbage. Walking them takes a tenth of a command's time."""
+    import atexit
+    import gc
+
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def _run_until_the_reader_leaves(main: "Callable[[list[str]], None]", arguments: "list[str]") -> None:

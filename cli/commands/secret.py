@@ -12,7 +12,6 @@ import typer
 from broker.door.client import call_running
 from broker.errors import BrokerError
 from broker.home import Home
-from broker.importing.projects import place_of_folder
 from cli import binding_options, output, prompts, secret_views
 from cli.admin import Admin, ask
 from cli.binding_options import Options
@@ -196,4 +195,6 @@ def _to_set(name: str, yes: bool) -> dict[str, Any]:
 
 
 def _project() -> str:
+    from broker.importing.projects import place_of_folder  # It brings YAML and the rules with it.
+
     return place_of_folder(os.getcwd(), os.path.expanduser("~")).project
