@@ -13,32 +13,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
+from broker.crowd import SMALLEST_READ, crowd_of
 from broker.tls import Tls
 
-_READ_AHEAD = 64 * 1024
-_LARGEST_READ = 512 * 1024
-_ALL_READS = 32 * _LARGEST_READ
+_READ_AHEAD = SMALLEST_READ
 _HANDSHAKE_SECONDS = 30
 _GRACE_SECONDS = 5
 _FLUSH_SECONDS = 120
-
-
-class _ReadBuffer:
-    """One for all channels, since each read is copied out at once.
-
-    Large reads are faster, but a stalled channel holds several of them. So they shrink as more are open.
-    """
-
-    def __init__(self) -> None:
-        self.whole = self.offered = memoryview(bytearray(_LARGEST_READ))
-        self._channels = 0
-
-    def count(self, change: int) -> None:
-        self._channels += change
-        self.offered = self.whole[: max(_ALL_READS // max(self._channels, 1), _READ_AHEAD)]
-
-
-_buffer = _ReadBuffer()
 
 
 class Channel(asyncio.BufferedProtocol):
@@ -47,7 +28,9 @@ class Channel(asyncio.BufferedProtocol):
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
+        self._crowd = crowd_of(self._loop)
         self._received = b""
+        self._held = b""  # Written, and waiting for a burst. Whatever else acts on the socket sends it first.
         self._readable: asyncio.Future[None] | None = None
         self._writable = asyncio.Event()
         self._writable.set()
@@ -60,13 +43,13 @@ class Channel(asyncio.BufferedProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
         self._send = partial(_write_to, self.transport)
-        _buffer.count(1)
+        self._crowd.count(1)
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return _buffer.offered
+        return self._crowd.offered
 
     def buffer_updated(self, nbytes: int) -> None:
-        data: bytes | memoryview = _buffer.whole[:nbytes]
+        data: bytes | memoryview = self._crowd.buffer[:nbytes]
         try:
             for layer in self._layers:
                 data = layer.decrypt(data)
@@ -83,12 +66,13 @@ class Channel(asyncio.BufferedProtocol):
             self._wake_reader()
 
     def eof_received(self) -> bool:
+        self._send_held()
         self.ended = True
         self._wake_reader()
         return not self._layers  # Under TLS this is a peer that left. Plain TCP may be merely half closed.
 
     def connection_lost(self, error: Exception | None) -> None:
-        _buffer.count(-1)
+        self._crowd.count(-1)
         if error is not None:
             self._salvage()
             self.was_reset |= not self.ended
@@ -134,7 +118,14 @@ class Channel(asyncio.BufferedProtocol):
             self._stop_reading()
 
     def write(self, data: bytes) -> None:
-        self._send(data)
+        if self._held:
+            self._send_held()
+            self._send(data)
+        elif len(data) > self._crowd.largest_held_write or self.transport.is_closing():
+            self._send(data)
+        else:
+            self._held = data
+            self._crowd.join_burst(self._send_held)
         self._writes += 1
 
     async def drain(self) -> None:
@@ -142,6 +133,7 @@ class Channel(asyncio.BufferedProtocol):
 
     async def start_tls(self, context: ssl.SSLContext, server_name: str | None = None) -> None:
         """As the client if `server_name` is given, else as the server. Unread bytes count as handshake."""
+        self._send_held()
         layer = Tls(context, server_name, self._send)
         data = b""
         async with asyncio.timeout(_HANDSHAKE_SECONDS):
@@ -165,6 +157,7 @@ class Channel(asyncio.BufferedProtocol):
                     pass
 
     def close(self) -> None:
+        self._send_held()
         with suppress(OSError):
             if self._layers:
                 self._layers[-1].say_goodbye()
@@ -181,12 +174,14 @@ class Channel(asyncio.BufferedProtocol):
 
     def end_output(self) -> None:
         """Say that nothing more will be sent. Only plain TCP can go on reading after that."""
+        self._send_held()
         if self._layers or self.transport.is_closing():
             self.close()
         else:
             self.transport.write_eof()
 
     def abort(self) -> None:
+        self._send_held()
         self.transport.abort()
 
     def reset(self) -> None:
@@ -197,6 +192,14 @@ class Channel(asyncio.BufferedProtocol):
             raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger_for_no_time)
         self.abort()
 
+    def _send_held(self) -> None:
+        held, self._held = self._held, b""
+        try:
+            if held:
+                self._send(held)
+        except Exception:
+            self.transport.abort()  # Its own task learns of that, and the rest of the burst goes on.
+
     def _stop_reading(self) -> None:
         if not self.transport.is_closing():
             self.transport.pause_reading()
@@ -205,7 +208,7 @@ class Channel(asyncio.BufferedProtocol):
         """A server that refuses an upload often answers and hangs up. The answer outlives our write."""
         raw = self.transport.get_extra_info("socket")
         with suppress(OSError, ValueError):
-            while raw and (size := os.readv(raw.fileno(), [_buffer.whole])):
+            while raw and (size := os.readv(raw.fileno(), [self._crowd.buffer])):
                 self.buffer_updated(size)
 
     def _wake_reader(self) -> None:
