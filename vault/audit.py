@@ -65,13 +65,13 @@ class AuditStore:
         """As `append`, but readers find them only after the next one."""
         if self._is_stuck:
             self.append([])  # Nothing piles up in front of a database that cannot take it.
-        first = self._head.seq + len(self._journal.entries) + 1
+        first = self._next_seq()
         self._journal.add(entries)
         return first
 
     def append(self, entries: Sequence[Entry]) -> int:
         """Commit the entries together, after those in the journal. Returns the number of the first."""
-        first = self._head.seq + len(self._journal.entries) + 1
+        first = self._next_seq()
         rows, head = self._link([*self._journal.entries, *entries])
         if not rows:
             return first
@@ -112,6 +112,9 @@ class AuditStore:
                 return Verdict(0, f"it was set back from record {written} to record {anchors[HEAD].seq}")
             with connection.execute(select(audit).order_by(audit.c.seq)) as rows:
                 return self._chain.verify(anchors, rows.yield_per(1000))
+
+    def _next_seq(self) -> int:
+        return self._head.seq + len(self._journal.entries) + 1
 
     def _link(self, entries: Sequence[Entry]) -> tuple[list[tuple[Any, ...]], Link]:
         """Their rows, and the chain's new head."""

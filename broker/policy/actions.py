@@ -84,7 +84,7 @@ class Action(NamedTuple):
         operation: str, region: str = "", bucket: str = "", key: str = "", default: Effect = "allow"
     ) -> "Action":
         path = f"{bucket}/{key}" if key else bucket
-        return Action("aws", operation, "", 0, path, default, region)
+        return Action("aws", operation, path=path, default=default, region=region)
 
     @staticmethod
     def secret(name: str, program: str = "") -> "Action":

@@ -56,13 +56,9 @@ class Forwarding:
 
     def outcome(self) -> dict[str, int]:
         """For the audit log."""
-        delivery, scrubs = self._delivery, self._scrubs
-        outcome = {}
-        if delivery:
-            scrubs += delivery.scrubs
-            if delivery.started:
-                outcome["status"] = delivery.response.status
-        if scrubs:
+        response = self.response
+        outcome = {"status": response.status} if response else {}
+        if scrubs := self._scrubs + (self._delivery.scrubs if self._delivery else 0):
             outcome["scrubbed"] = scrubs
         return outcome
 

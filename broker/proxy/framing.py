@@ -76,9 +76,11 @@ class Reader(Generic[M]):
         self._section.append((name, value))
         self._fields[name.lower()] = value
 
-    def _finish_head(self) -> None:
-        message = self._message
-        if self._since_progress > MAX_HEAD_BYTES and self._head_size() > MAX_HEAD_BYTES:
+    def _finish_head(self) -> bytes:
+        """Returns what was gathered of its first line."""
+        message, line = self._message, bytes(self._line)
+        self._line.clear()
+        if self._since_progress > MAX_HEAD_BYTES and len(line) + _size_of(message.headers) > MAX_HEAD_BYTES:
             raise HeadTooLarge
         if self.messages and len(self.messages) >= MAX_PIPELINED:
             raise Malformed(f"more than {MAX_PIPELINED} messages were sent ahead, which is the limit")
@@ -96,12 +98,10 @@ class Reader(Generic[M]):
             if coding != b"chunked" or message.version != b"1.1":
                 raise Malformed("its Transfer-Encoding is not plain HTTP/1.1 chunked")
             self._expect_trailers(message)
+        return line
 
     def _expect_trailers(self, message: M) -> None:
         self._message, self._section, self._fields = message, message.trailers, {}
-
-    def _head_size(self) -> int:
-        return sum(len(name) + len(value) + 4 for name, value in self._message.headers)
 
     def on_body(self, piece: bytes) -> None:
         self._since_progress = 0
@@ -123,20 +123,15 @@ class RequestReader(Reader[Request]):
         self._parser = httptools.HttpRequestParser(self)
 
     def on_headers_complete(self) -> None:
-        target = bytes(self._line)
-        self._line.clear()
         if self._replaying:
+            self._line.clear()
             return
         request = self._message
-        request.method, request.target = self._parser.get_method(), target
-        request.upgrade = self._parser.should_upgrade()
-        self._finish_head()
+        request.target = self._finish_head()
+        request.method, request.upgrade = self._parser.get_method(), self._parser.should_upgrade()
         if b"," in request.fields.get(b"host", b""):
             raise Malformed("it has more than one Host")
         self.messages.append(request)
-
-    def _head_size(self) -> int:
-        return len(self._message.target) + super()._head_size()
 
     def _switched(self, rest: bytes) -> None:
         request = self._message
@@ -170,13 +165,15 @@ class ResponseReader(Reader[Response]):
     def on_headers_complete(self) -> None:
         response = self._message
         response.status = status = self._parser.get_status_code()
-        response.reason = bytes(self._line)
-        self._line.clear()
-        self._finish_head()
+        response.reason = self._finish_head()
         response.has_body = not (self.answers_head or status < 200 or status in (204, 304))
         if not response.has_body:
             response.complete, response.chunked = True, False
         self.messages.append(response)
+
+
+def _size_of(headers: Headers) -> int:
+    return sum(len(name) + len(value) + 4 for name, value in headers)
 
 
 def _reason(error: Exception) -> str:
