@@ -42,7 +42,6 @@ class Audit:
         self._waiting: Waiting = []
         self._timer: asyncio.TimerHandle | None = None
         self._closed = False
-        self._why_behind = ""
         self._copy: BinaryIO | None = None
         self.counts: defaultdict[tuple[str, str | None], int] = defaultdict(int)  # by event and decision
 
@@ -81,23 +80,14 @@ class Audit:
 
     def flush(self) -> None:
         """Bring everything into the database."""
-        self._keep_gathered()
-        if self._closed:
-            return
         try:
-            self.store.append([])
-            self._why_behind = ""
-        except Exception as error:
-            self._why_behind = f"the newest audit records are kept, but cannot be read yet: {explain(error)}"
-            log.error(self._why_behind)
-        if len(self.store) > self.max_records:
-            self._prune()
+            self._commit()
+        except BrokerError as error:
+            log.error("%s", error)
 
     async def flushed(self) -> None:
         """Returns once a reader finds everything that was written or noted so far."""
-        self.flush()
-        if self._why_behind:
-            raise BrokerError(self._why_behind)
+        self._commit()
 
     def close(self) -> None:
         """Write what is left. From then on the chain belongs to whoever opens it next."""
@@ -106,6 +96,19 @@ class Audit:
         self.store.close()
         if self._copy:
             self._copy.close()
+
+    def _commit(self) -> None:
+        self._keep_gathered()
+        if self._closed:
+            return
+        try:
+            self.store.append([])
+        except Exception as error:
+            reason = f"the newest audit records are kept, but cannot be read yet: {explain(error)}"
+            raise BrokerError(reason) from None
+        finally:
+            if len(self.store) > self.max_records:
+                self._prune()
 
     def _keep_gathered(self) -> None:
         entries, waiting = self._take()

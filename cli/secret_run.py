@@ -5,8 +5,9 @@ import os
 
 from broker.door import wire
 from broker.door.client import Waiting, call
-from broker.errors import NOT_FOUND, BrokerError, Refusal, tell
+from broker.errors import NOT_FOUND, BrokerError, Refusal
 from broker.home import Home
+from broker.notices import tell
 from cli.options import parse
 
 TYPE_CHECKING = False  # `typing` is too slow to import here.

@@ -6,8 +6,9 @@ import os
 
 from broker.door import wire
 from broker.door.client import call
-from broker.errors import BrokerError, tell
+from broker.errors import BrokerError
 from broker.home import Home
+from broker.notices import tell
 from broker.threads.launcher.lock import Front, run_locked
 from broker.threads.launcher.relay import Filter
 from broker.threads.variables import is_passed_in

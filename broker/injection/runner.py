@@ -13,10 +13,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from broker.errors import BrokerError, tell
+from broker.errors import BrokerError
 from broker.home import Home
 from broker.injection.masking import Masking, mask_for
 from broker.memory import protect_memory
+from broker.notices import tell
 from broker.threads.launcher import lock
 from broker.threads.launcher.inside import STOPPED
 from broker.threads.launcher.relay import Filter, Relay

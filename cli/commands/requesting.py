@@ -8,8 +8,9 @@ import typer
 
 from broker.door import wire
 from broker.door.client import call
-from broker.errors import BrokerError, tell
+from broker.errors import BrokerError
 from broker.home import Home
+from broker.notices import tell
 from cli import output, prompts
 from cli.admin import Admin
 from cli.output import AsJson, Yes

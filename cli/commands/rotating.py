@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from broker.errors import BrokerError, tell
+from broker.errors import BrokerError
+from broker.notices import tell
 from cli import output
 from cli.admin import Admin, ask
 from cli.output import Yes

@@ -9,10 +9,11 @@ from typing import Any
 
 import typer
 
-from broker.errors import BrokerError, tell
+from broker.errors import BrokerError
 from broker.importing import documents
 from broker.importing.references import listed
 from broker.memory import protect_memory
+from broker.notices import tell
 from broker.providers import Providers
 from cli import output
 from cli.admin import Admin, ask

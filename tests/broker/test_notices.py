@@ -1,6 +1,6 @@
 import os
 
-from broker.errors import tell
+from broker.notices import tell
 
 
 def test_a_notice_is_one_printable_line_and_needs_no_reader(capfd):
