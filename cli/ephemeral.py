@@ -12,6 +12,7 @@ from typing import Any
 from broker import launch
 from broker.errors import REFUSED, BrokerError, Refusal
 from broker.home import Home
+from broker.notices import tell
 from broker.policy.context import is_within
 from cli.files import read_text
 
@@ -26,9 +27,7 @@ _FILE_SETTINGS = ("upstream-ca", "providers")
 _MAX_LINK_HOPS = 40
 
 
-def run(
-    options: Options, own: Options, run_thread: Callable[[Home, Options], int], tell: Callable[[str], None]
-) -> int:
+def run(options: Options, own: Options, run_thread: Callable[[Home, Options], int]) -> int:
     """`own` are the options that only this mode has."""
     Home.from_environment().require_outside_thread()
     if "--secret" in options:

@@ -48,7 +48,7 @@ def main(arguments: "list[str]", key_file: "str | None") -> None:
     if options.pop("--ephemeral", None) is not None:
         from cli import ephemeral
 
-        os._exit(ephemeral.run(options, own, run, tell))
+        os._exit(ephemeral.run(options, own, run))
     if own:
         raise BrokerError(f"{min(own)} needs --ephemeral")
     os._exit(run(Home.from_environment(), options))
