@@ -12,11 +12,12 @@ from broker.binding import VARIABLE, Binding
 from broker.errors import BrokerError
 from broker.hosts import Origin
 from broker.policy.actions import Effect
+from broker.policy.globs import Syntax, assemble, text_pieces
 from broker.policy.matcher import BadPattern
 from broker.policy.rules import Rule, RuleSet
 
 _MAX_OWN_BYTES = 256 * 1024
-_ROUTE = re.compile(r"((?:[A-Z]+(?:,[A-Z]+)* )?)(/\S*)")
+_ROUTE = re.compile(r"((?:[A-Z]+(?:,[A-Z]+)* )?)(/[^\s?]*)(\??)")
 # A placeholder keeps its value's prefix, so a long one could give a value away.
 _PREFIX = re.compile(r"[\w.-]{2,20}", re.ASCII)
 
@@ -47,9 +48,7 @@ class Provider:
     def guarded_routes(self) -> RuleSet:
         """For any host, since a token may be bound to a server of the user's own."""
         routes: dict[Effect, Sequence[str]] = {"deny": self.mints, "ask": self.reveals}
-        return RuleSet(
-            Rule(effect, "http", tuple(map(_on_any_host, listed))) for effect, listed in routes.items()
-        )
+        return RuleSet(_on_any_host(effect, route) for effect, listed in routes.items() for route in listed)
 
 
 class Providers:
@@ -99,11 +98,16 @@ def _longest_start(value: str, prefixes: tuple[str, ...]) -> str:
     return max(filter(value.startswith, prefixes), key=len) if value.startswith(prefixes) else ""
 
 
-def _on_any_host(route: str) -> str:
+def _on_any_host(effect: Effect, route: str) -> Rule:
     parts = _ROUTE.fullmatch(route)
     if not parts:
         raise BadPattern(f"{route!r} is not a route such as 'POST /v1/keys'")
-    return f"{parts[1]}*{parts[2]}"
+    methods, path, ends_there = parts.groups()
+    if not ends_there:
+        return Rule(effect, "http", (f"{methods}*{path}",))
+    method = methods.strip().replace(",", "|") or "[^ ]*"
+    segments = assemble(text_pieces(path.rstrip("/"), Syntax("[^/]*"))).expression
+    return Rule(effect, "http", regex=(f"(?i)(?:{method}) [^/]*{segments}/?",))
 
 
 @cache

@@ -81,6 +81,16 @@ def test_the_shipped_table_passes_the_checks_of_a_users_own():
         ("GET api.supabase.com/v1/projects/p/branches", None),
         ("POST api.stripe.com/v1/tokens", None),
         ("POST api.resend.com/emails", None),
+        ("POST api.twilio.com/2010-04-01/Accounts", "deny"),
+        ("POST api.twilio.com/2010-04-01/Accounts.json", "deny"),
+        ("GET api.twilio.com/2010-04-01/Accounts", "ask"),
+        ("GET api.twilio.com/2010-04-01/Accounts.json?Status=active", "ask"),
+        ("GET api.twilio.com/2010-04-01/Accounts/AC1.json", "ask"),
+        ("POST api.twilio.com/2010-04-01/accounts/AC1/", "ask"),
+        ("GET api.twilio.com/2010-04-01/Accounts/AC1/.json", "ask"),
+        ("GET api.twilio.com/2010-04-01/Accounts/AC1/Calls/..%2F..%2FAC2", "ask"),
+        ("POST api.twilio.com/2010-04-01/Accounts/AC1/Messages.json", None),
+        ("GET api.twilio.com/2010-04-01/Accounts/AC1/Calls/CA1", None),
     ],
 )
 def test_shipped_routes_hold_for_a_token_of_any_name(request_, effect):
