@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from collections import Counter
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -32,6 +33,13 @@ def bind(port_file: Path) -> socket.socket:
     return listener
 
 
+def _stop_pacing(listener: socket.socket) -> None:
+    """Loopback has no congestion. Where BBR is the default, its timers cost a download an eighth."""
+    if sys.platform == "linux":
+        with suppress(OSError):  # Not every listener is TCP.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+
+
 @with_own_bytecode
 class _Counted(Accepted):
     """It counts until its descriptor is closed, which a caller that does not read can put off."""
@@ -54,6 +62,7 @@ class Proxy:
         self._open: Counter[Entrance] = Counter()
 
     async def listen(self, listener: socket.socket, entrance: Entrance) -> asyncio.Server:
+        _stop_pacing(listener)
         loop = asyncio.get_running_loop()
         return await loop.create_server(partial(self._accept, entrance), sock=listener, backlog=4096)
 
