@@ -26,7 +26,7 @@ acting_admin: ContextVar[str | None] = ContextVar("acting_admin", default=None)
 Waiting = list[tuple[int, asyncio.Future[int]]]  # each with its entry's place among the entries
 Keep = Callable[[Sequence[Entry]], int]
 
-NOTE_SECONDS = 0.05
+NOTE_SECONDS = 0.02
 _MAX_GATHERING_TURNS = 8
 PRUNE_STEP = 2000  # Small enough that no request notices.
 
