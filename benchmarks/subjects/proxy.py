@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 
@@ -32,20 +33,32 @@ def measure(folder):
         running_script(python, bulk, TOKEN, upstream) as bulk_port,
         running_script(python, bare_relay, port, upstream) as relay_port,
     ):
-        fb.init().configure("upstream-ca", authority_pem())
-        fb.set_secret("T", TOKEN, hosts=[f"127.0.0.1:{port}", f"127.0.0.1:{bulk_port}"])
-        fb.stop()
-        subprocess.run([program, "broker", "start"], env=fb.env, check=True, capture_output=True)
-        broker = psutil.Process(fb.json("broker", "status")["pid"])
+        broker = start_broker(program, fb, port, bulk_port)
         with routes_to(port, fb) as routes:
             with_relay = routes | {"bare relay": Route(f"https://127.0.0.1:{relay_port}/", TOKEN, "")}
             yield from request_rates(
                 with_relay, broker, 32, {"mitmproxy": 20, "sandbox-runtime": 3, "nginx": 0.3}
             )
             yield from request_rates(with_relay, broker, 1, {})
+            with Fb(folder / "second") as second:
+                start_broker(program, second, port)
+                yield two_brokers([routes["fb"], route_through(second, port)], routes["mitmproxy"])
             yield from file_transfers(routes, upstream / "files")
         with routes_to(bulk_port, fb) as routes:
             yield from transfers(routes)
+
+
+def start_broker(program, fb, *ports):
+    fb.init().configure("upstream-ca", authority_pem())
+    fb.set_secret("T", TOKEN, hosts=[f"127.0.0.1:{port}" for port in ports])
+    fb.stop()
+    subprocess.run([program, "broker", "start"], env=fb.env, check=True, capture_output=True)
+    return psutil.Process(fb.json("broker", "status")["pid"])
+
+
+def route_through(fb, port):
+    lease = fb.lease("T")
+    return Route(f"https://127.0.0.1:{port}/", lease["T"], lease["NODE_EXTRA_CA_CERTS"], lease["HTTPS_PROXY"])
 
 
 @contextmanager
@@ -56,9 +69,9 @@ def routes_to(port, fb):
         mitmproxy.swapping_proxy(fb.folder / f"mitmproxy-{port}", ca_file, TOKEN) as (mitm_url, mitm_ca_file),
         sandbox_runtime.route_to(port, ca_file, TOKEN) as through_srt,
     ):
-        lease, url = fb.lease("T"), f"https://127.0.0.1:{port}/"
+        url = f"https://127.0.0.1:{port}/"
         yield {
-            "fb": Route(url, lease["T"], lease["NODE_EXTRA_CA_CERTS"], lease["HTTPS_PROXY"]),
+            "fb": route_through(fb, port),
             "mitmproxy": Route(url, mitmproxy.PLACEHOLDER, mitm_ca_file, mitm_url),
             "sandbox-runtime": through_srt,
             "nginx": Route(f"https://127.0.0.1:{reverse_port}/", "placeholder", ca_file),
@@ -87,6 +100,17 @@ def request_rates(routes, broker, connections, targets):
     share = sum(busy) / len(busy)
     note = f"the broker used {share:.0%} of a core, {share / rates['fb'] * 1e6:.0f} µs a request"
     yield from beside_peers(f"{connections} at a time", "req/s", rates, targets, note)
+
+
+def two_brokers(ours, theirs):
+    """The most that a broker in several processes could reach: these two share nothing."""
+
+    def together():
+        with ThreadPoolExecutor() as pool:
+            return sum(pool.map(partial(load.requests_per_second, connections=16), ours))
+
+    rates = interleaved({"fb": together, "mitmproxy": partial(load.requests_per_second, theirs, 32)}, ROUNDS)
+    return Ratio("two brokers", "req/s", rates["fb"], "mitmproxy", rates["mitmproxy"])
 
 
 def transfers(routes):
