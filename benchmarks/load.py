@@ -25,6 +25,12 @@ class Route:
     proxy: str = ""
 
 
+def route_through(fb, port):
+    """With a new lease on the token T."""
+    lease = fb.lease("T")
+    return Route(f"https://127.0.0.1:{port}/", lease["T"], lease["NODE_EXTRA_CA_CERTS"], lease["HTTPS_PROXY"])
+
+
 def requests_per_second(route, connections, seconds=2):
     return h2load(route.url, route.proxy, {"Authorization": f"Bearer {route.token}"}, connections, seconds)
 

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import chain
 
 from benchmarks import load, nginx
-from benchmarks.load import Route
 from benchmarks.ratio import Ratio
 from benchmarks.subjects.proxy import TOKEN
 from benchmarks.timing import interleaved
@@ -109,10 +108,7 @@ def proxy_rates(folder, browser):
     with Fb(folder) as fb, nginx.upstream(folder / "upstream", TOKEN) as port:
         fb.init().configure("upstream-ca", authority_pem())
         fb.set_secret("T", TOKEN, hosts=[f"127.0.0.1:{port}"])
-        lease = fb.lease("T")
-        route = Route(
-            f"https://127.0.0.1:{port}/", lease["T"], lease["NODE_EXTRA_CA_CERTS"], lease["HTTPS_PROXY"]
-        )
+        route = load.route_through(fb, port)
         rate = partial(load.requests_per_second, route, 32, seconds=5)
 
         def rate_beside(name):

@@ -42,7 +42,7 @@ def measure(folder):
             yield from request_rates(with_relay, broker, 1, {})
             with Fb(folder / "second") as second:
                 start_broker(program, second, port)
-                yield two_brokers([routes["fb"], route_through(second, port)], routes["mitmproxy"])
+                yield two_brokers([routes["fb"], load.route_through(second, port)], routes["mitmproxy"])
             yield from file_transfers(routes, upstream / "files")
         with routes_to(bulk_port, fb) as routes:
             yield from transfers(routes)
@@ -56,11 +56,6 @@ def start_broker(program, fb, *ports):
     return psutil.Process(fb.json("broker", "status")["pid"])
 
 
-def route_through(fb, port):
-    lease = fb.lease("T")
-    return Route(f"https://127.0.0.1:{port}/", lease["T"], lease["NODE_EXTRA_CA_CERTS"], lease["HTTPS_PROXY"])
-
-
 @contextmanager
 def routes_to(port, fb):
     ca_file = fb.folder / "upstream/ca.pem"
@@ -71,7 +66,7 @@ def routes_to(port, fb):
     ):
         url = f"https://127.0.0.1:{port}/"
         yield {
-            "fb": route_through(fb, port),
+            "fb": load.route_through(fb, port),
             "mitmproxy": Route(url, mitmproxy.PLACEHOLDER, mitm_ca_file, mitm_url),
             "sandbox-runtime": through_srt,
             "nginx": Route(f"https://127.0.0.1:{reverse_port}/", "placeholder", ca_file),

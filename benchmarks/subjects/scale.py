@@ -10,7 +10,6 @@ from itertools import islice
 import psutil
 
 from benchmarks import load, nginx
-from benchmarks.load import Route
 from benchmarks.ratio import Ratio
 from benchmarks.subjects import hook
 from benchmarks.subjects.proxy import TOKEN
@@ -52,7 +51,7 @@ def measure(folder):
         yield compared("hook call", asking, 100, at_most=1.2)
         for words in OTHER:
             yield compared(words, command(words), 3)
-        routes = {fb: route_of(fb, port) for fb in sizes.values()}
+        routes = {fb: load.route_through(fb, port) for fb in sizes.values()}
         yield compared(
             "a request",
             lambda fb: lambda: 1e6 / load.requests_per_second(routes[fb], 32),
@@ -102,11 +101,6 @@ def idle(fb, memory, seconds=10):
         used = int(before.read().split()[0])
         time.sleep(seconds)
         return (int(after.read().split()[0]) - used) / 1e6 / seconds
-
-
-def route_of(fb, port):
-    lease = fb.lease("T")
-    return Route(f"https://127.0.0.1:{port}/", lease["T"], lease["NODE_EXTRA_CA_CERTS"], lease["HTTPS_PROXY"])
 
 
 def new_connection(route):

@@ -10,7 +10,6 @@ import psutil
 import uvloop
 
 from benchmarks import load, nginx
-from benchmarks.load import Route
 from benchmarks.ratio import Ratio
 from benchmarks.subjects.proxy import TOKEN
 from benchmarks.timing import interleaved
@@ -38,16 +37,14 @@ def measure(folder):
             fb.set_secret("T", TOKEN, hosts=[host])
         with device_of(served.fb, served.url, "laptop", "T") as device:
             places = {"SQLite": alone, "PostgreSQL": served.fb, "device": device}
-            rates = interleaved({name: rate_of(fb, host) for name, fb in places.items()}, rounds=3)
+            rates = interleaved({name: rate_of(fb, port) for name, fb in places.items()}, rounds=3)
         yield Ratio("on PostgreSQL", "req/s", rates["PostgreSQL"], "SQLite", rates["SQLite"], at_least=0.5)
         yield Ratio("from a device", "req/s", rates["device"], "on the replica", rates["PostgreSQL"])
         yield from uvloop.run(crowd(served, other.fb, host))
 
 
-def rate_of(fb, host):
-    lease = fb.lease("T")
-    route = Route(f"https://{host}/", lease["T"], lease["NODE_EXTRA_CA_CERTS"], lease["HTTPS_PROXY"])
-    return partial(load.requests_per_second, route, SENDERS)
+def rate_of(fb, port):
+    return partial(load.requests_per_second, load.route_through(fb, port), SENDERS)
 
 
 class Device:
