@@ -57,8 +57,6 @@ class Delivery:
         response, scrubber = self.response, self._scrubber
         head = b"" if self.started else response.head()
         trailers = header_block(response.trailers) if last and response.chunked else None
-        if last and not response.chunked:  # Nothing is framed or held back, so one scan does for both.
-            head, piece = b"", head + piece
         if scrubber:
             head = head and scrubber.feed(head, True)
             piece = scrubber.feed(piece, last)
