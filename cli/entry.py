@@ -29,10 +29,7 @@ def run(arguments: "list[str]") -> None:
             from cli import thread_run
 
             thread_run.main(words[2:], key_file)
-        _spare_the_collector()
-        from cli.app import main
-
-        _run_until_the_reader_leaves(main, arguments)
+        _run_until_the_reader_leaves(_load_full_cli(), arguments)
     except BrokerError as error:
         _fail(str(error), error.exit_status)
     except OSError as error:
@@ -44,13 +41,17 @@ def run(arguments: "list[str]") -> None:
         _leave(_INTERRUPTED)
 
 
-def _spare_the_collector() -> None:
-    """Imports make many objects and no garbage. Walking them takes a tenth of a command's time."""
+def _load_full_cli() -> "Callable[[list[str]], None]":
     import atexit
     import gc
 
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    gc.disable()  # Imports make many objects and no garbage.
+    from cli.app import main
+
+    gc.freeze()
+    gc.enable()  # Some commands run for days.
+    atexit.register(gc.freeze)  # A last collection would take a tenth of a command's time.
+    return main
 
 
 def _run_until_the_reader_leaves(main: "Callable[[list[str]], None]", arguments: "list[str]") -> None:

@@ -1,4 +1,5 @@
 import subprocess
+import sys
 
 import pytest
 
@@ -46,3 +47,10 @@ def test_bad_surroundings_get_one_line(fb, lease, text, cause):
 def test_what_can_do_without_goes_on(fb, lease, text):
     done = shell(fb, text)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_command_that_runs_for_long_collects_its_garbage():
+    state = "print(gc.isenabled(), gc.get_threshold())"
+    script = f"import gc; {state}; from cli.entry import _load_full_cli; _load_full_cli(); {state}"
+    before, after = subprocess.check_output([sys.executable, "-I", "-c", script]).splitlines()
+    assert before == after
