@@ -83,6 +83,8 @@ def test_the_shipped_table_passes_the_checks_of_a_users_own():
         ("POST api.resend.com/emails", None),
         ("POST api.twilio.com/2010-04-01/Accounts", "deny"),
         ("POST api.twilio.com/2010-04-01/Accounts.json", "deny"),
+        ("POST api.twilio.com/2010-04-01/Accounts/.json", "deny"),
+        ("GET api.twilio.com/2010-04-01/Accounts.json/x", "ask"),
         ("GET api.twilio.com/2010-04-01/Accounts", "ask"),
         ("GET api.twilio.com/2010-04-01/Accounts.json?Status=active", "ask"),
         ("GET api.twilio.com/2010-04-01/Accounts/AC1.json", "ask"),
@@ -117,11 +119,27 @@ def test_a_shipped_prefix_tells_its_provider(prefix, variable):
     "text",
     ["[a", "a = 1", "[a]", '[a]\nnames = "A"', '[a]\nnames = ["A"]\npins = ["sh *"]',
      '[a]\nnames = ["A"]\nhosts = ["http://a.test"]', '[a]\nnames = ["A"]\nmints = ["keys"]',
+     '[a]\nnames = ["A"]\nreveals = ["/a?b"]',
      '[a]\nnames = ["A"]\nheader = "Host"', f'[a]\nnames = ["A"]\nprefixes = ["{"x" * 30}"]'],
 )  # fmt: skip
 def test_a_faulty_provider_is_refused(text):
     with pytest.raises(BrokerError, match="provider"):
         Providers(text)
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "is_guarded"),
+    [
+        ("PUT", "/apps/1", True),
+        ("GET", "/apps/1/", True),
+        ("GET", "/apps/1/logs", False),
+        ("POST", "/apps/1", False),
+    ],
+)
+def test_a_route_that_ends_in_a_question_mark_covers_nothing_below(method, path, is_guarded):
+    provider = Providers('[a]\nnames = ["A"]\nreveals = ["GET,PUT /apps/*?"]').named("A")
+    target = plain_target(Action.http(method, "a.test", 443, path))
+    assert bool(apply_rules(target, [provider.guarded_routes])) == is_guarded
 
 
 def test_a_users_provider_is_kept_in_the_vault_and_guards_its_routes(fb, server, tmp_path):
