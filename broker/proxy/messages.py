@@ -32,7 +32,7 @@ class Message:
         return body
 
     def set_header(self, name: bytes, value: bytes) -> None:
-        """Replace a header where it stands, or add it at the end."""
+        """Replace a header where it first stands, or add it at the end. Its repeats go."""
         lower, fields, headers = name.lower(), self.fields, self.headers
         if lower not in fields:
             headers.append((name, value))
@@ -40,7 +40,9 @@ class Message:
             at = [*fields].index(lower)
             headers[at] = (headers[at][0], value)
         else:
-            self.headers = [(n, value if n.lower() == lower else v) for n, v in headers]
+            at = next(at for at, (other, _) in enumerate(headers) if other.lower() == lower)
+            headers[at] = (headers[at][0], value)
+            self.headers = headers[: at + 1] + [one for one in headers[at + 1 :] if one[0].lower() != lower]
         fields[lower] = value
 
     def remove_header(self, lower: bytes) -> None:
