@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -80,10 +80,8 @@ class Audit:
 
     def flush(self) -> None:
         """Bring everything into the database."""
-        try:
+        with suppress(BrokerError):
             self._commit()
-        except BrokerError as error:
-            log.error("%s", error)
 
     async def flushed(self) -> None:
         """Returns once a reader finds everything that was written or noted so far."""
@@ -105,6 +103,7 @@ class Audit:
             self.store.append([])
         except Exception as error:
             reason = f"the newest audit records are kept, but cannot be read yet: {explain(error)}"
+            log.error(reason)
             raise BrokerError(reason) from None
         finally:
             if len(self.store) > self.max_records:
