@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, cast
 
 from broker.crowd import SMALLEST_READ, crowd_of
+from broker.log import log
 from broker.tls import Tls
 
 _READ_AHEAD = SMALLEST_READ
@@ -197,8 +198,12 @@ class Channel(asyncio.BufferedProtocol):
         try:
             if held:
                 self._send(held)
-        except Exception:
-            self.transport.abort()  # Its own task learns of that, and the rest of the burst goes on.
+        except Exception as error:  # Its own task learns of that, and the rest of the burst goes on.
+            if not isinstance(error, OSError):
+                log.error("a write failed", exc_info=error)
+            if not self.transport.is_closing():
+                self.was_reset = True
+                self.transport.abort()
 
     def _stop_reading(self) -> None:
         if not self.transport.is_closing():

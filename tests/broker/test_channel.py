@@ -112,5 +112,6 @@ def test_a_write_that_fails_in_a_burst_ends_its_own_channel_alone():
             channel.write(b"text")
         await asyncio.sleep(0)
         assert (sent_by(broken), sent_by(sound)) == ([b"text", "abort"], [b"text"])
+        assert (broken.was_reset, sound.was_reset) == (True, False)
 
     asyncio.run(write())

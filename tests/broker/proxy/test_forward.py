@@ -53,6 +53,7 @@ def test_trailers_pass_both_ways(server, lease):
     assert (server.seen[0].body(), server.seen[0].trailers) == (b"abc", [(b"digest", b"in")])
 
 
+@pytest.mark.usefixtures("crowd")
 def test_pipelined_requests_are_answered_in_order(server, lease):
     server.handler = lambda seen: response(f"<{seen.target}>".encode())
     with lease.connect(server.host) as connection:
@@ -77,6 +78,7 @@ def test_upstream_connections_are_shared_between_commands(fb, server, lease):
     assert server.connections == before
 
 
+@pytest.mark.usefixtures("crowd")
 def test_bytes_after_a_response_never_reach_the_next_caller(server, lease):
     server.answer(response(b"first") + response(b"planted"))
     assert fetch(server, lease).body == b"first"
@@ -85,6 +87,7 @@ def test_bytes_after_a_response_never_reach_the_next_caller(server, lease):
 
 
 @pytest.mark.parametrize(("method", "status", "attempts"), [("GET", 200, 2), ("POST", 502, 1)])
+@pytest.mark.usefixtures("crowd")
 def test_only_an_idempotent_request_is_retried_on_a_stale_connection(server, lease, method, status, attempts):
     fetch(server, lease)
     server.reset()
@@ -112,12 +115,14 @@ def test_events_are_delivered_at_once_and_survive_a_long_pause(server, lease):
 
 
 @pytest.mark.parametrize("start", [CHUNKED + chunk(b"half"), response(b"half and half")[:-5]])
+@pytest.mark.usefixtures("crowd")
 def test_a_broken_stream_looks_broken(server, lease, start):
     server.handler = lambda seen: seen.send(start)
     with pytest.raises(http.client.IncompleteRead):
         fetch(server, lease)
 
 
+@pytest.mark.usefixtures("crowd")
 def test_a_body_that_ends_with_the_connection_is_whole(server, lease):
     body = os.urandom(3_000_000)
 
@@ -129,6 +134,7 @@ def test_a_body_that_ends_with_the_connection_is_whole(server, lease):
     assert fetch(server, lease).body == body
 
 
+@pytest.mark.usefixtures("crowd")
 def test_a_reset_is_passed_on_as_a_reset(fb):
     delivered = threading.Event()
 
@@ -155,6 +161,7 @@ def test_a_server_that_is_not_http_gives_502(server, lease):
     assert (reply.status, reply.body[:4]) == (502, b"fb: ")
 
 
+@pytest.mark.usefixtures("crowd")
 def test_expect_100_continue_is_the_servers_to_answer(server, lease):
     server.handler = lambda seen: (seen.send(b"HTTP/1.1 100 Continue\r\n\r\n"), response(seen.body()))[1]
     with lease.connect(server.host) as connection:
@@ -164,6 +171,7 @@ def test_expect_100_continue_is_the_servers_to_answer(server, lease):
         assert read_response(connection).body == b"hello"
 
 
+@pytest.mark.usefixtures("crowd")
 def test_an_early_refusal_reaches_a_client_that_is_still_uploading(server, lease):
     server.handler = lambda seen: seen.send(response(b"too big", status="413 Too Large"))
     body = bytes(20_000_000)
@@ -171,6 +179,7 @@ def test_an_early_refusal_reaches_a_client_that_is_still_uploading(server, lease
     assert (reply.status, reply.body, reply.headers["Connection"]) == (413, b"too big", "close")
 
 
+@pytest.mark.usefixtures("crowd")
 def test_half_an_upload_never_looks_whole(server, lease):
     with lease.connect(server.host) as connection:
         connection.sendall(

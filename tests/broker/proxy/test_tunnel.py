@@ -25,6 +25,7 @@ def test_an_unbound_host_is_tunnelled_untouched(fb, lease):
     assert (fb.audit()[-1]["event"], fb.audit()[-1]["host"]) == ("tunnel", other.host)
 
 
+@pytest.mark.usefixtures("crowd")
 def test_a_tunnel_passes_early_bytes_and_a_half_close(lease):
     with socket.create_server(("127.0.0.1", 0)) as listener, lease.dial() as connection:
         port = listener.getsockname()[1]
@@ -61,6 +62,7 @@ def websocket(fb):
         yield host, fb.lease("WS")
 
 
+@pytest.mark.usefixtures("crowd")
 def test_websockets_are_relayed_and_scrubbed(fb, websocket):
     host, lease = websocket
     login = {"Authorization": f"Bearer {lease['WS']}"}
@@ -83,6 +85,7 @@ def test_an_upgrade_that_cannot_be_scrubbed_is_not_offered(server, lease):
     assert fetch(server, lease, "Connection: Upgrade", "Upgrade: h2c").status == 502
 
 
+@pytest.mark.usefixtures("crowd")
 def test_a_declined_upgrade_leaves_the_connection_usable(server, lease):
     server.answer(response(b"no", status="426 Upgrade Required"))
     with lease.http() as client:
@@ -100,6 +103,7 @@ def fill(connection):
     return sent
 
 
+@pytest.mark.usefixtures("crowd")
 def test_what_a_command_sent_before_it_exited_still_arrives(fb, lease):
     short = fb.lease("T")
     with socket.create_server(("127.0.0.1", 0)) as listener:
