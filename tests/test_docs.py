@@ -29,7 +29,7 @@ def programs(new_fb):
     folder = new_fb.folder / "programs"
     folder.mkdir()
     for path in (
-        *(folder / name for name in ("claude", "gh", "sign-release", "make-bundle")),
+        *(folder / name for name in ("claude", "codex", "kiro-cli", "gh", "sign-release", "make-bundle")),
         new_fb.work / "sync.sh",
     ):
         path.write_text("#!/bin/sh\necho ran\n")
