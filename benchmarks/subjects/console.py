@@ -64,8 +64,9 @@ def page_times(folder, browser):
         addresses |= {name: f"activity?q={text}" for name, text in SEARCHES.items()}
         for name, address in addresses.items():
             trials = {count: partial(milliseconds, tab, address) for count, tab in tabs.items()}
-            times = interleaved(trials, ROUNDS, warm_up=1)
-            yield Ratio(name, "ms", times[MANY], f"{FEW:,} records", times[FEW], at_most=2)
+            note = f"the first visit took {interleaved(trials, 1)[MANY]:.0f} ms"
+            times = interleaved(trials, ROUNDS)
+            yield Ratio(name, "ms", times[MANY], f"{FEW:,} records", times[FEW], at_most=2, note=note)
         note = "once, in the background"
         yield Ratio("first indexing", "s", indexing[MANY], f"{FEW:,} records", indexing[FEW], note=note)
         note = "as `fb report`; the page shows the previous one meanwhile"

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -22,7 +23,11 @@ from tests.support.servers import authority_pem
 
 DAILY = {"secret run": "secret run -s T true", "thread run": "thread run -s T true"}
 OTHER = ("secret list", "secret show T", "policy check ls", "policy show", "tools", "approvals", "audit list",
-         "audit verify", "report", "thread list", "key status", "doctor", "--help")  # fmt: skip
+         "audit verify", "report", "thread list", "key status", "doctor", "--help", "audit export",
+         "secret history T", "secret requests", "policy test", "policy history", "key slots", "config get",
+         "broker status", "note add text", "note list", "board add text", "board list")  # fmt: skip
+CHANGES = ("secret set T", "secret bind T --used-by git", "secret rollback T 1", "policy allow shell make",
+           "config set approval-wait 5", "backup saved --yes", "restore saved --yes")  # fmt: skip
 _PLANTED_AT_ONCE = 200_000
 
 
@@ -41,6 +46,9 @@ def measure(folder):
 
         def command(words):
             return lambda fb: partial(_in_project, fb, [program, *words.split()])
+
+        def change(words):
+            return lambda fb: partial(_change, fb, program, words)
 
         yield compared("cold start", lambda fb: partial(cold_start, fb, program), 3)
         yield compared("idle memory", lambda fb: partial(idle, fb, memory=True), 1, "MiB")
@@ -62,6 +70,10 @@ def measure(folder):
         yield compared("new connection", lambda fb: partial(new_connection, routes[fb]), 30)
         with filled(folder / "medium", port, 1000, 10, 10) as medium:
             few, many = rotation(medium, port), rotation(large, port)
+        for words in CHANGES:  # Last, since a restore sets the log aside.
+            yield compared(
+                " ".join(words.split()[:2]), lambda fb, w=words: partial(_change, fb, program, w), 3
+            )
     note = f"the slowest request meanwhile took {many[1]:.0f} ms"
     yield Ratio("rotate 10,000", "ms", many[0], "1,000 secrets", few[0], at_most=12, note=note)
 
@@ -86,6 +98,13 @@ def filled(folder, port, secrets, rules, records):
 def _in_project(fb, command):
     with contextlib.chdir(fb.work):
         return milliseconds(command, fb.env)
+
+
+def _change(fb, program, words):
+    command = [program, "--key-file", fb.key_file, *words.split()]
+    start = time.perf_counter()
+    subprocess.run(command, input=TOKEN.encode(), env=fb.env, cwd=fb.work, capture_output=True, check=True)
+    return (time.perf_counter() - start) * 1000
 
 
 def cold_start(fb, program):
