@@ -21,6 +21,7 @@ from broker import launch
 from broker.door.client import NotRunning
 from broker.home import Home
 from tests.faults.rig import DEEP, OwnLease, logged_errors
+from tests.support.fb import eventually
 from tests.support.http import read_response, request
 from tests.support.servers import Server
 from vault import key_file
@@ -128,7 +129,10 @@ def test_kills_lose_nothing_that_was_acknowledged(new_fb, seed):
         for number in range(KILLS):
             change = (ledger.set, ledger.bring_in, ledger.rotate, None)[number % 4]
             works = [change, ledger.load] if change and chance.random() < 0.3 else [change or ledger.load]
+            served = len(server.seen)
             running = [workers.submit(until_killed, work, admin) for work in works]
+            if not change:  # On a busy machine, the kill could come before the first request.
+                eventually(lambda before=served: len(server.seen) > before)
             time.sleep(chance.uniform(0, 0.08))
             os.kill(pid, signal.SIGKILL)
             for one in running:
