@@ -12,7 +12,7 @@ from broker.errors import BrokerError
 from broker.home import socket_address
 from broker.hosts import parse_authority
 from broker.serving import Serving
-from broker.team.crowd import Crowd
+from broker.team.occupancy import Occupancy
 from broker.team.session import TeamSession
 from broker.team.status import Status
 from broker.team.throttle import Throttle
@@ -25,7 +25,7 @@ class TeamPorts:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._throttle = Throttle()
-        self._strangers = Crowd[Accepted]()  # by address, until they log in
+        self._strangers = Occupancy[Accepted]()  # by address, until they log in
         self._sessions: dict[TeamSession, Accepted] = {}
         self._servers: list[asyncio.Server] = []
         self._status: asyncio.Server | None = None

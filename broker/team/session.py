@@ -24,8 +24,8 @@ from broker.proxy.session import split_absolute_url
 from broker.proxy.stream import Client
 from broker.services import Services
 from broker.team import api, devices
-from broker.team.crowd import Crowd, origin_of
 from broker.team.devices import Device
+from broker.team.occupancy import Occupancy, origin_of
 from broker.team.passes import Overreach
 from broker.team.protocol import PASSES, SERVER_NAME
 from broker.team.replica import Replica
@@ -46,7 +46,7 @@ class Throttled(Refusal):
 
 class TeamSession:
     def __init__(
-        self, broker: Broker, throttle: Throttle, strangers: Crowd[Accepted], channel: Accepted
+        self, broker: Broker, throttle: Throttle, strangers: Occupancy[Accepted], channel: Accepted
     ) -> None:
         self._broker = broker
         self._throttle = throttle
@@ -136,7 +136,7 @@ class TeamSession:
             return False
         return await self._relay(services, lease, request)
 
-    def _admit(self, connections: Crowd[Accepted], device: Device) -> None:
+    def _admit(self, connections: Occupancy[Accepted], device: Device) -> None:
         if connections.count(device.name) >= MAX_CONNECTIONS_OF_DEVICE:
             raise Throttled(f"a device is limited to {MAX_CONNECTIONS_OF_DEVICE} connections to a replica")
         self._strangers.discard(self._channel)

@@ -16,8 +16,8 @@ from broker.leases import NO_PROCESS, Lease
 from broker.policy.actions import Action
 from broker.policy.project import narrowing
 from broker.services import Services
-from broker.team.crowd import Crowd
 from broker.team.devices import Device, Devices
+from broker.team.occupancy import Occupancy
 from broker.team.passes import Overreach, Pass, Passes, caller_on
 from broker.team.project_rules import Ration
 from broker.team.protocol import PASS_SECONDS, Borrowing, Lent
@@ -39,7 +39,7 @@ class Visitors:
         self._visits: defaultdict[str, dict[bytes, _Visit]] = defaultdict(dict)
         self._swept = 0.0
         self.ration = Ration()
-        self.connections = Crowd[Accepted]()  # by device
+        self.connections = Occupancy[Accepted]()  # by device
         self.asking: set[str] = set()  # the devices that are posting to the board
 
     async def lend(self, device: Device, borrowing: Borrowing) -> list[Lent]:

@@ -11,9 +11,9 @@ from broker.permissions.rulebook import Rulebook, checked
 from broker.policy.rules import Rule, RuleSet
 from broker.team import vetting
 from broker.team.board import Ask, Board, Changes
-from broker.team.crowd import Crowd, origin_of
 from broker.team.devices import Device
 from broker.team.mirror import Mirror
+from broker.team.occupancy import Occupancy, origin_of
 from tests.support.team import ask_of
 
 DEVICE = Device("one", "dev", (), "", 0)
@@ -104,7 +104,7 @@ def test_an_ask_that_the_board_lost_is_told_again(gate):
 
 
 def test_the_address_with_most_strangers_gives_way():
-    crowd = Crowd()
+    occupancy = Occupancy()
     for connection, address in enumerate(["192.0.2.1", "2001:db8::1", "2001:db8::2"]):
-        crowd.add(connection, origin_of(address))
-    assert (crowd.evict(), len(crowd)) == (1, 2)
+        occupancy.add(connection, origin_of(address))
+    assert (occupancy.evict(), len(occupancy)) == (1, 2)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T", bound=Hashable)
 
 
-class Crowd(Generic[T]):
+class Occupancy(Generic[T]):
     """Connections by whose they are, oldest first."""
 
     def __init__(self) -> None:
