@@ -85,6 +85,7 @@ def test_decoding_byte_by_byte_loses_nothing(coding):
 
 
 @pytest.mark.parametrize("content_type", ["text/event-stream", "application/x-ndjson"])
+@pytest.mark.usefixtures("crowd")
 def test_a_compressed_stream_stays_live(server, lease, content_type):
     compressor, delivered = zlib.compressobj(wbits=31), threading.Event()
 
@@ -217,6 +218,7 @@ def test_bytes_that_only_look_like_a_flush_are_not_taken_for_one(server, lease):
 
 @pytest.mark.parametrize("coding", ["gzip", "deflate", "brotli", "zstd", "stacked"])
 @pytest.mark.parametrize("start", [b"", VALUE])
+@pytest.mark.usefixtures("crowd")
 def test_a_body_that_was_cut_short_never_looks_whole(server, lease, coding, start):
     label, compress, decompress = CODINGS[coding]
     body = compress(start + os.urandom(400_000).hex().encode())
