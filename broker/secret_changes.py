@@ -9,6 +9,7 @@ from typing import Any
 from broker import storage
 from broker.binding import Binding, Secret, state_document
 from broker.catalog import Catalog
+from broker.child_environment import is_reserved
 from broker.core import Broker
 from broker.credentials.kinds import first_binding, kind_named, settled
 from broker.errors import BrokerError
@@ -37,6 +38,10 @@ async def set_secret(
         is_well_known = not existing and loan.kind == _DEFAULT_KIND and providers.named(name)
         if is_well_known and binding.used_by and not (binding.hosts or binding.pins):
             raise BrokerError(f"fb cannot know which server {name} is for; name it with --host HOST")
+        if not existing and binding.hosts and name.isupper() and is_reserved(name):
+            raise BrokerError(
+                f"a command needs {name} itself, so it cannot hold a placeholder; use another name"
+            )
         value = loan.tidied(await asyncio.to_thread(loan.from_input, typed), binding)
         if not value:
             raise BrokerError("the value is empty")
@@ -61,6 +66,8 @@ async def roll_back(broker: Broker, name: str, version: int | None) -> Secret:
     """Store an earlier value as the newest version, under today's binding."""
     async with broker.changing:
         secret = broker.services().catalog.get(name)
+        if version is None and secret.version == 1:
+            raise BrokerError(f"{name} has no earlier version")
         version = secret.version - 1 if version is None else version
         history = await asyncio.to_thread(broker.secrets.history, name)
         value = next((record.value for record in history if record.version == version), None)

@@ -46,6 +46,17 @@ def test_a_secrets_life_and_rollback_keeps_todays_binding(fb):
     fb.run("secret", "show", "T", status=125)
 
 
+def test_a_first_version_cannot_be_rolled_back(fb):
+    fb.set_secret("ONLY")
+    assert "no earlier version" in fb.admin("secret", "rollback", "ONLY", status=125).stderr
+
+
+@pytest.mark.parametrize("name", ["PATH", "HTTPS_PROXY"])
+def test_a_placeholder_cannot_take_a_variable_that_commands_need(fb, name):
+    refused = fb.admin("secret", "set", name, "--host", "api.test", stdin=MARKER, status=125)
+    assert f"needs {name} itself" in refused.stderr
+
+
 @pytest.mark.parametrize("command", ["show", "history", "rollback", "rm --yes", "bind --reset"])
 def test_an_unknown_name_gets_one_line(fb, command):
     done = fb.admin("secret", *command.split(), "NOPE", status=125)
