@@ -119,8 +119,7 @@ class TokenLoan(Loan):
         action = Action.http(
             request.method.decode(), origin.host, origin.port, request.target.decode("latin-1")
         )
-        services, caller = self.lender
-        return token_routes.guard(action, routes, partial(services.gate.decide, caller))
+        return token_routes.guard(action, routes)
 
     @property
     def _stored_variable(self) -> str:

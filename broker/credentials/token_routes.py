@@ -1,30 +1,32 @@
 """Requests with which a token would hand its holder another credential, one that fb does not guard."""
 
-import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from broker.errors import Refusal
-from broker.policy.actions import Action
-from broker.policy.decision import Decision
-from broker.policy.globs import escape_text
+from broker.policy.actions import Action, Effect
 from broker.policy.rules import RuleSet
 from broker.policy.targets import apply_rules, plain_target
 
+_DEEPEST_ROUTE = 32  # in segments; it bounds the work on a long path
 
-def guard(request: Action, routes: Sequence[RuleSet], decide: Callable[[Action], Decision]) -> list[Action]:
-    """What else has to be decided about this request. Raises Refusal if it mints, and no rule names it."""
-    found = apply_rules(plain_target(request), routes)
+
+def guard(request: Action, routes: Sequence[RuleSet]) -> list[Action]:
+    """What else has to be decided about this request."""
+    target = plain_target(request)
+    found = apply_rules(target, routes)
     if found is None:
         return []
-    if found.effect == "ask":
-        return [request._replace(default="ask")]
-    minting = request._replace(default="deny")
-    # A rule for a whole host was written to let traffic through, and with no thought of this route.
-    if not any("/" in hit.pattern.rpartition("://")[2].rstrip("/*") for hit in decide(minting).hits):
-        pattern = f"{request.method} {request.subject}:{request.port}{escape_text(request.path)}"
-        raise Refusal(
-            f"denied: {request.describe()}\n"
-            "Rule: default (it hands out a credential, which the caller would then hold)\n"
-            f"To allow it, a person can run: fb policy allow http {shlex.quote(pattern)}"
-        )
-    return [minting]
+
+    def effect_of(segments: list[str]) -> Effect | None:
+        decision = apply_rules(target._replace(possible=[("/".join(segments),)], required=()), routes)
+        return decision.effect if decision else None
+
+    def depth_of(text: str) -> int:
+        if (effect := effect_of([text])) is None:
+            return 0
+        parent = text.split("/", _DEEPEST_ROUTE)[:-1]
+        while parent[1:] and effect_of(parent) == effect:
+            parent.pop()
+        return len(parent)
+
+    depths = tuple(depth_of(text) for (text,) in target.possible)
+    return [request._replace(default=found.effect, route_depths=depths)]

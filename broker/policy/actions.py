@@ -33,6 +33,8 @@ class Action(NamedTuple):
     recursive: bool = False
     injected: bool = False
     extensions: str = ""  # for a search: the only kinds of file that it opens, such as "py,pyi"
+    # On a route that yields a credential: the path segment at which it starts in each reading, or 0.
+    route_depths: tuple[int, ...] = ()
 
     @staticmethod
     def shell(text: str) -> "Action":
@@ -110,7 +112,8 @@ class Action(NamedTuple):
 
     @staticmethod
     def from_json(fields: Mapping[str, Any]) -> "Action":
-        return Action(**fields)._replace(words=tuple(fields.get("words", ())))
+        action = Action(**fields)
+        return action._replace(words=tuple(action.words), route_depths=tuple(map(int, action.route_depths)))
 
     def to_json(self) -> dict[str, Any]:
         defaults = self._field_defaults

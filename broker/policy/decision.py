@@ -41,6 +41,10 @@ def by_rules(action: Action, hits: Sequence[Hit]) -> Decision:
     return Decision(rule.effect, action, rule.reason or f"it matches the rule `{hits[0]}`", tuple(hits))
 
 
+def all_of(action: Action, parts: Sequence[Decision]) -> Decision:
+    return strictest(parts)._replace(action=action, parts=tuple(parts))
+
+
 def strictest(decisions: Sequence[Decision]) -> Decision:
     """Among equals, one that guards a credential, then one that names a rule, says the most."""
     return min(

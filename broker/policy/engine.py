@@ -4,7 +4,7 @@ import re
 
 from broker.policy.actions import FILE_TOOLS, TOOLS, Action
 from broker.policy.context import Context, Policy
-from broker.policy.decision import Decision, strictest
+from broker.policy.decision import Decision, all_of, strictest
 from broker.policy.patterns import SUBJECT_MATCHERS
 from broker.policy.shell.analysis import analyse, analyse_argv
 from broker.policy.shell.model import Command, Safety
@@ -16,6 +16,10 @@ _NO_RULE = {
     "allow": "no rule restricts it",
     "ask": "no rule allows it",
     "deny": "it is refused unless a rule allows it",
+}
+_GUARDED = {
+    "ask": "its answer may hold a stored secret, which the caller would then hold",
+    "deny": "it hands out a credential, which the caller would then hold",
 }
 
 
@@ -53,9 +57,7 @@ class _Judge:
         if action.capability == "shell":
             return self._shell(action)
         if action.capability in FILE_TOOLS and action.words:
-            return _all_of(
-                action, [self.judge(Action.file(action.capability, path)) for path in action.words]
-            )
+            return all_of(action, [self.judge(Action.file(action.capability, path)) for path in action.words])
         if action.capability in FILE_TOOLS:
             return self._trusting(self._file(action))
         return self._trusting(apply_rules(plain_target(action), self._layers) or self._default(action))
@@ -77,6 +79,8 @@ class _Judge:
         if action.capability == "secret" and self._context.in_thread:
             lent = action.subject in self._context.lent
             return _allow_if(lent, action, f"it was {'' if lent else 'not '}lent to this thread")
+        if action.route_depths:
+            return Decision(action.default, action, _GUARDED[action.default], guards_credential=True)
         return Decision(action.default, action, _NO_RULE[action.default])
 
     def _shell(self, action: Action) -> Decision:
@@ -93,7 +97,7 @@ class _Judge:
         parts += [Decision("ask", action, f"not understood: {doubt}") for doubt in analysis.doubts]
         if not parts:
             return Decision("allow", action, "it runs nothing")
-        return _all_of(action, [self._trusting(part) for part in parts])
+        return all_of(action, [self._trusting(part) for part in parts])
 
     def _command(self, command: Command) -> Decision:
         target = command_target(command)
@@ -138,10 +142,6 @@ class _Judge:
         if action.capability == "notebook" and not self._switches.notebooks:
             return Decision("ask", action, "notebook edits are not auto-approved")
         return Decision("allow", action, "it is inside the workspace")
-
-
-def _all_of(action: Action, parts: list[Decision]) -> Decision:
-    return strictest(parts)._replace(action=action, parts=tuple(parts))
 
 
 def _allow_if(condition: bool, action: Action, reason: str) -> Decision:

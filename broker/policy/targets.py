@@ -84,12 +84,24 @@ def apply_rules(target: Target, layers: Sequence[RuleSet]) -> Decision | None:
     restricting = restrictions(action, target.possible, layers)
     if denies := [hit for hit in restricting if hit.rule.effect == "deny"]:
         return by_rules(action, denies)
-    asked = {hit.pattern for hit in restricting}
     allows = [_permissions(target, reading, layers) for reading in target.required]
+    if action.route_depths:
+        wider = _wider_than_route(target, layers)
+        restricting, *allows = ([hit for hit in hits if hit not in wider] for hits in (restricting, *allows))
+    asked = {hit.pattern for hit in restricting}
     answered = (asked <= {pattern for hit in hits for pattern in hit.rule.despite} for hits in allows)
     if allows and all(allows) and all(answered):
         return by_rules(action, allows[0])
     return by_rules(action, restricting) if restricting else None
+
+
+def _wider_than_route(target: Target, layers: Sequence[RuleSet]) -> set[Hit]:
+    """These were written with no thought of a route that yields a credential, so they do not open it."""
+    starts = zip(target.possible, target.action.route_depths, strict=False)
+    parents = ["/".join(text.split("/")[:depth]) for (text,), depth in starts if depth]
+    readings = [(parent + below,) for parent in parents for below in ("", _ANY_DESCENDANT)]
+    allows = (hit for reading in readings for hit in _permissions(target, reading, layers))
+    return {*restrictions(target.action, readings, layers), *allows}
 
 
 def _permissions(target: Target, reading: Reading, layers: Sequence[RuleSet]) -> list[Hit]:

@@ -165,6 +165,10 @@ def test_a_users_provider_is_kept_in_the_vault_and_guards_its_routes(fb, server,
         assert client.get(f"{server.url}/settings").is_success
 
         add_rule(fb, "allow", "http", server.host)
+        assert "may hold a stored secret" in client.get(f"{server.url}/settings").text
+        assert [tier["label"] for tier in pending(fb)[0]["tiers"]] == ["this path"]
+        checked = fb.run("policy", "check", "--as", "http", "--", f"POST {server.url}/keys")
+        assert checked.stdout.startswith("deny: it hands out a credential")
         refused = client.post(f"{server.url}/keys")
         assert refused.status_code == 403
         assert f"fb policy allow http 'POST {server.host}/keys'" in refused.text
