@@ -8,20 +8,15 @@ from typing import Any
 
 import orjson
 
-from broker.credentials import token_routes
 from broker.credentials.aws import presigning
-from broker.credentials.kinds import kind_named
 from broker.credentials.loan import Lender
-from broker.credentials.token import TokenLoan
 from broker.door.calls import Call, malformed_if_failing, read_patience, texts
+from broker.door.rehearsal import rehearse
 from broker.door.running import run
-from broker.errors import BrokerError, Refusal
-from broker.hosts import Origin
+from broker.errors import Refusal
 from broker.lending import lease_identity
 from broker.permissions.callers import Caller
 from broker.policy.actions import CAPABILITIES, Action
-from broker.policy.decision import all_of
-from broker.services import Services
 from broker.threads import operations as of_threads
 
 
@@ -42,27 +37,8 @@ async def check(call: Call) -> list[bytes]:
     with malformed_if_failing():
         named, cwd, subject = texts(call.fields)
         action = Action.from_text(CAPABILITIES[CAPABILITIES.index(named)], subject)
-    services, caller = call.broker.services(), call.caller({}, cwd)
-    decision = await services.gate.judge(caller, action)
-    if action.capability == "http" and (guards := _guards_of_tokens(services, action)):
-        decision = all_of(action, [decision, *(services.gate.decide(caller, one) for one in guards)])
+    decision = await rehearse(call.broker.services(), call.caller({}, cwd), action)
     return [orjson.dumps(decision.to_json())]
-
-
-def _guards_of_tokens(services: Services, request: Action) -> list[Action]:
-    """What the proxy would decide besides, if the request had a token that is bound to its host."""
-    origins = [Origin(scheme, request.subject.strip("[]"), request.port) for scheme in ("https", "http")]
-    routes = {
-        guarded
-        for secret in filter(None, map(services.catalog.find, services.catalog.names()))
-        for origin in filter(secret.binding.covers, origins)
-        if issubclass(kind_named(secret.kind), TokenLoan)
-        for guarded in services.config.providers.guarded_routes(secret.variable, origin)
-    }
-    try:
-        return token_routes.guard(request, list(routes)) if routes else []
-    except ValueError as error:
-        raise BrokerError(f"it would be denied: {error}") from None
 
 
 async def presign(call: Call) -> list[bytes]:

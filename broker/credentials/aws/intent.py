@@ -11,7 +11,7 @@ from broker.credentials.aws import other_stores, s3
 from broker.credentials.aws.endpoints import s3_bucket_in
 from broker.credentials.aws.hazards import Hazard
 from broker.credentials.aws.models import models_signed_as
-from broker.credentials.aws.operations import MAX_INSPECTED_BYTES, Operation, Service
+from broker.credentials.aws.operations import MAX_INSPECTED_BYTES, Operation, Service, signing_names_of
 from broker.errors import Refusal
 from broker.policy.actions import Action, Effect
 from broker.proxy.stream import Incoming
@@ -90,6 +90,17 @@ async def _s3_intent(incoming: Incoming, region: str, secret: Secret) -> Intent:
     plain = other_stores.mistaken_for(operation.name, request.method, bucket, key) if is_other_store else []
     implied = s3.implied([operation.name, *plain], request, places, body)
     return Intent(operation, region, s3.resource(bucket, key), implied, body, plain)
+
+
+async def default_for(name: str) -> Effect:
+    """What holds for `service:Operation` under `--access full`, when no rule matches."""
+    if name == other_stores.MINIO_ADMIN.name:
+        return _DEFAULTS[other_stores.MINIO_ADMIN.hazard]
+    prefix, _, operation = name.partition(":")
+    for signing_name in signing_names_of(prefix.lower()):
+        if known := (await service_signed_as(signing_name)).find(operation):
+            return _DEFAULTS[known.hazard]
+    return _DEFAULTS[Hazard.UNKNOWN]
 
 
 async def service_signed_as(signing_name: str) -> Service:

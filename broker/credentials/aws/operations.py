@@ -64,6 +64,9 @@ class Service:
         self._routed = lru_cache(maxsize=256)(self._route)
         self._routed_s3 = lru_cache(maxsize=256)(self._route_s3)
 
+    def find(self, name: str) -> Operation | None:
+        return self._operations.get(name.lower())
+
     def decode(self, request: Request, host: str, body: bytes) -> Operation:
         path, _, query = request.target.partition(b"?")
         segments = tuple(unquote(part) for part in path.decode("latin-1").split("/") if part)
@@ -101,7 +104,7 @@ class Service:
         if "targetPrefix" in metadata:
             self._targets.add(metadata["targetPrefix"])
         for name, hazard in hazards_of(self.name, model).items():
-            namesake = self._operations.get(name.lower())
+            namesake = self.find(name)
             if namesake is None or order.index(namesake.hazard) < order.index(hazard):
                 self._operations[name.lower()] = Operation(f"{self.name}:{name}", hazard)
             if is_rest:
@@ -154,13 +157,17 @@ class Service:
         return body
 
     def _only(self, names: set[str]) -> Operation:
-        if len(names) == 1 and (known := self._operations.get(min(names).lower())):
+        if len(names) == 1 and (known := self.find(min(names))):
             return known
         if not all(map(_NAME.fullmatch, names)):
             raise Ambiguous(self.name, "what stands for it is not a name")
         if len(names) > 1:
             raise Ambiguous(self.name, f"it could be {' or '.join(sorted(names)[:4])}")
         return Operation(f"{self.name}:{min(names, default=UNKNOWN)}", Hazard.UNKNOWN)
+
+
+def signing_names_of(prefix: str) -> list[str]:
+    return [prefix, *(name for name, its_prefix in _PREFIXES.items() if its_prefix == prefix)]
 
 
 def query_pairs(target: bytes) -> list[tuple[str, str]]:
