@@ -38,10 +38,7 @@ async def set_secret(
         is_well_known = not existing and loan.kind == _DEFAULT_KIND and providers.named(name)
         if is_well_known and binding.used_by and not (binding.hosts or binding.pins):
             raise BrokerError(f"fb cannot know which server {name} is for; name it with --host HOST")
-        if not existing and binding.hosts and name.isupper() and is_reserved(name):
-            raise BrokerError(
-                f"a command needs {name} itself, so it cannot hold a placeholder; use another name"
-            )
+        _keep_placeholder_out_of_reserved(name, existing, binding)
         value = loan.tidied(await asyncio.to_thread(loan.from_input, typed), binding)
         if not value:
             raise BrokerError("the value is empty")
@@ -57,6 +54,7 @@ async def bind_secret(broker: Broker, name: str, changes: dict[str, Any], reset:
         secret = broker.services().catalog.get(name)
         loan = kind_named(secret.kind)
         binding = loan.changed(_reset_binding(broker, secret) if reset else secret.binding, changes)
+        _keep_placeholder_out_of_reserved(name, secret, binding)
         binding = settled(secret.kind, name, secret.value, binding, changes)
         async with broker.services().audit.change("secret bind", secrets=[name], hosts=binding.hosts):
             return publish(broker, await asyncio.to_thread(broker.secrets.bind, name, binding.to_json()))
@@ -87,6 +85,15 @@ async def remove_secret(broker: Broker, name: str) -> None:
     async with storage.exclusively(broker.vault, document := state_document(name)):
         if await asyncio.to_thread(broker.documents.read, document, b""):
             await asyncio.to_thread(broker.documents.put, document, b"")
+
+
+def _keep_placeholder_out_of_reserved(name: str, before: Secret | None, binding: Binding) -> None:
+    variable, gains_hosts = binding.variable or name, binding.hosts and not (before and before.binding.hosts)
+    # Only the proxy variables are read in lower case too. `home` is a fine name.
+    if gains_hosts and is_reserved(variable) and (variable.isupper() or "proxy" in variable):
+        raise BrokerError(
+            f"commands need {variable} itself, so it cannot hold a placeholder; use another name"
+        )
 
 
 def _reset_binding(broker: Broker, secret: Secret) -> Binding:

@@ -51,10 +51,12 @@ def test_a_first_version_cannot_be_rolled_back(fb):
     assert "no earlier version" in fb.admin("secret", "rollback", "ONLY", status=125).stderr
 
 
-@pytest.mark.parametrize("name", ["PATH", "HTTPS_PROXY"])
+@pytest.mark.parametrize("name", ["PATH", "https_proxy"])
 def test_a_placeholder_cannot_take_a_variable_that_commands_need(fb, name):
     refused = fb.admin("secret", "set", name, "--host", "api.test", stdin=MARKER, status=125)
-    assert f"needs {name} itself" in refused.stderr
+    assert f"need {name} itself" in refused.stderr
+    fb.admin("secret", "set", name, stdin=MARKER)
+    assert fb.admin("secret", "bind", name, "--host", "api.test", status=125).stderr == refused.stderr
 
 
 @pytest.mark.parametrize("command", ["show", "history", "rollback", "rm --yes", "bind --reset"])
