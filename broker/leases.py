@@ -49,6 +49,9 @@ class NetworkLimits(NamedTuple):
     strict: bool
     reach: frozenset[tuple[str, int]]
 
+    def shuts_out(self, host: str, port: int) -> bool:
+        return self.strict and (host, port) not in self.reach
+
 
 def _new_token() -> str:
     return secrets.token_hex(16)

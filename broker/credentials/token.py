@@ -121,10 +121,15 @@ class TokenLoan(Loan):
         )
         return token_routes.guard(action, routes)
 
+    @classmethod
+    def provider_variable(cls, secret: Secret) -> str:
+        """The one whose provider's guards it gets."""
+        return secret.variable
+
     @property
     def _stored_variable(self) -> str:
         """Not the one that an env file chose, or renaming it would shed its provider's guards."""
-        return self.lender.services.catalog.get(self.secret.name).variable
+        return self.provider_variable(self.lender.services.catalog.get(self.secret.name))
 
     @property
     def _providers(self) -> Providers:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from broker.policy.actions import Action, Effect
-from broker.policy.rules import RuleSet
-from broker.policy.targets import apply_rules, plain_target
+from broker.policy.actions import Action
+from broker.policy.rules import Hit, RuleSet
+from broker.policy.targets import apply_rules, plain_target, restrictions
 
 _DEEPEST_ROUTE = 32  # in segments; it bounds the work on a long path
 
@@ -16,15 +16,14 @@ def guard(request: Action, routes: Sequence[RuleSet]) -> list[Action]:
     if found is None:
         return []
 
-    def effect_of(segments: list[str]) -> Effect | None:
-        decision = apply_rules(target._replace(possible=[("/".join(segments),)], required=()), routes)
-        return decision.effect if decision else None
+    def routes_of(segments: list[str]) -> set[Hit]:
+        return set(restrictions(request, [("/".join(segments),)], routes))
 
     def depth_of(text: str) -> int:
-        if (effect := effect_of([text])) is None:
+        if not (on := routes_of([text])):
             return 0
         parent = text.split("/", _DEEPEST_ROUTE)[:-1]
-        while parent[1:] and effect_of(parent) == effect:
+        while parent[1:] and on <= routes_of(parent):
             parent.pop()
         return len(parent)
 

@@ -37,7 +37,8 @@ async def check(call: Call) -> list[bytes]:
     with malformed_if_failing():
         named, cwd, subject = texts(call.fields)
         action = Action.from_text(CAPABILITIES[CAPABILITIES.index(named)], subject)
-    decision = await rehearse(call.broker.services(), call.caller({}, cwd), action)
+    limits = call.thread().limits if call.thread else None
+    decision = await rehearse(call.broker.services(), call.caller({}, cwd), limits, action)
     return [orjson.dumps(decision.to_json())]
 
 

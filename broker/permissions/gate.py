@@ -17,7 +17,7 @@ from broker.permissions.notifications import Notifier
 from broker.permissions.rulebook import Rulebook
 from broker.policy.actions import TOOLS, Action
 from broker.policy.context import Policy
-from broker.policy.decision import Decision
+from broker.policy.decision import Decision, strictest
 from broker.policy.engine import decide, is_unruled
 from broker.policy.redaction import redact, redact_action
 from broker.policy.refusals import refusal
@@ -67,8 +67,14 @@ class Gate:
             )
         return caller.pooled[1]
 
+    def _unnarrowed(self, caller: Caller) -> Policy:
+        return self.policy(caller).without(*self._device_rules, *caller.narrowing)
+
     def decide(self, caller: Caller, action: Action) -> Decision:
         decision = decide(action, self.policy(caller), caller.context)
+        if decision.effect == "ask" and action.default == "deny":
+            # An agent can write a project's rules, so their ask must not make a deny approvable.
+            return strictest([decision, decide(action, self._unnarrowed(caller), caller.context)])
         if (
             self._device_rules
             and action.capability == "secret"
@@ -105,7 +111,7 @@ class Gate:
         for decision in decisions:
             if decision.effect == "deny":
                 await self._refuse(caller, decision)
-        asks = list({one.action: one for one in decisions if one.effect == "ask"}.values())
+        asks = _distinct_asks(decisions)
         if asks and not caller.interactive:
             self._audit.note("prompt", self._record(caller, asks[0]) | {"answer": "nobody to ask"})
             raise Refusal(await self._explain(caller, asks[0]))
@@ -246,4 +252,14 @@ class Gate:
             self._notifier.notify(f"May it {asked}? Answer with `fb approvals watch`.")
 
     async def _explain(self, caller: Caller, decision: Decision) -> str:
-        return await asyncio.to_thread(refusal, decision, self.policy(caller), caller.context)
+        policy = self._unnarrowed(caller) if decision.action.default == "deny" else self.policy(caller)
+        text = await asyncio.to_thread(refusal, decision, policy, caller.context)
+        if caller.thread and "run: fb policy" in text:
+            return f"{text}\nThis thread takes new rules after: fb thread reload {caller.thread.name}"
+        return text
+
+
+def _distinct_asks(decisions: Sequence[Decision]) -> list[Decision]:
+    """A request on a guarded route is decided twice. The later question says more, and serves for both."""
+    asks = (one for one in decisions if one.effect == "ask")
+    return list({one.action._replace(default="ask", route_depths=()): one for one in asks}.values())

@@ -25,6 +25,9 @@ class Policy:
     def adding(self, layer: RuleSet) -> "Policy":
         return Policy(self.switches, (*self.layers, layer))
 
+    def without(self, *layers: RuleSet) -> "Policy":
+        return Policy(self.switches, tuple(one for one in self.layers if one not in layers))
+
 
 @dataclass(frozen=True)
 class Context:

@@ -60,7 +60,11 @@ class _Judge:
             return all_of(action, [self.judge(Action.file(action.capability, path)) for path in action.words])
         if action.capability in FILE_TOOLS:
             return self._trusting(self._file(action))
-        return self._trusting(apply_rules(plain_target(action), self._layers) or self._default(action))
+        ruled = apply_rules(plain_target(action), self._layers)
+        if action.route_depths and (ruled is None or ruled.effect == "ask"):
+            reason = _GUARDED[action.default] + (f"; {ruled.reason}" if ruled else "")
+            return (ruled or self._default(action))._replace(reason=reason, guards_credential=True)
+        return self._trusting(ruled or self._default(action))
 
     def _trusting(self, decision: Decision) -> Decision:
         trusts_all = self._context.in_thread and (self._context.trust_all or self._switches.trust_all)
@@ -79,8 +83,6 @@ class _Judge:
         if action.capability == "secret" and self._context.in_thread:
             lent = action.subject in self._context.lent
             return _allow_if(lent, action, f"it was {'' if lent else 'not '}lent to this thread")
-        if action.route_depths:
-            return Decision(action.default, action, _GUARDED[action.default], guards_credential=True)
         return Decision(action.default, action, _NO_RULE[action.default])
 
     def _shell(self, action: Action) -> Decision:

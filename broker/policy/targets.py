@@ -97,11 +97,20 @@ def apply_rules(target: Target, layers: Sequence[RuleSet]) -> Decision | None:
 
 def _wider_than_route(target: Target, layers: Sequence[RuleSet]) -> set[Hit]:
     """These were written with no thought of a route that yields a credential, so they do not open it."""
-    starts = zip(target.possible, target.action.route_depths, strict=False)
-    parents = ["/".join(text.split("/")[:depth]) for (text,), depth in starts if depth]
-    readings = [(parent + below,) for parent in parents for below in ("", _ANY_DESCENDANT)]
-    allows = (hit for reading in readings for hit in _permissions(target, reading, layers))
-    return {*restrictions(target.action, readings, layers), *allows}
+
+    def matching(text: str) -> list[Hit]:
+        return restrictions(target.action, [(text,)], layers) + _permissions(target, (text,), layers)
+
+    wider: set[Hit] = set()
+    for (text,), depth in zip(target.possible, target.action.route_depths, strict=False):
+        if depth:
+            segments = text.rstrip("/").split("/")
+            parent = "/".join(segments[:depth])
+            sibling = f"{parent}/\1{'/'.join(segments[depth:])}"  # for a wildcard that runs into the route
+            wider.update(*map(matching, (parent, parent + _ANY_DESCENDANT, sibling)))
+            if len(segments) == depth + 1:  # `/keys/*` matches `/keys` too, but speaks of what is below it.
+                wider.update(hit for hit in matching(text) if hit.pattern.endswith("/*"))
+    return wider
 
 
 def _permissions(target: Target, reading: Reading, layers: Sequence[RuleSet]) -> list[Hit]:

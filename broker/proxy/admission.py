@@ -20,7 +20,7 @@ async def admit(
     if limits is None:
         return Destination(origin), action
     reachable = (origin.host, origin.port) in limits.reach
-    action = action._replace(default="deny" if limits.strict and not reachable else "allow")
+    action = action._replace(default="deny" if limits.shuts_out(origin.host, origin.port) else "allow")
     if services.gate.decide(lease.caller, action).effect == "deny":
         return Destination(origin), action  # Not even looked up: a name can carry data.
     addresses = await services.upstreams.resolve(origin)

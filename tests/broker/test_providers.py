@@ -160,10 +160,16 @@ def test_a_users_provider_is_kept_in_the_vault_and_guards_its_routes(fb, server,
         assert client.get(f"{server.url}/keys").is_success
         assert server.seen.pop().headers["x-other"] == f"acme_{MARKER}"
 
+        add_rule(fb, "ask", "http", f"GET {server.host}/settings")
         assert client.get(f"{server.url}/settings").status_code == 403
-        answer(fb, pending(fb)[0])
+        [question] = pending(fb)
+        answer(fb, question)
         assert client.get(f"{server.url}/settings").is_success
 
+        fb.api(
+            "/policy/remove",
+            {"effect": "ask", "capability": "http", "pattern": f"GET {server.host}/settings"},
+        )
         add_rule(fb, "allow", "http", server.host)
         assert "may hold a stored secret" in client.get(f"{server.url}/settings").text
         assert [tier["label"] for tier in pending(fb)[0]["tiers"]] == ["this path"]

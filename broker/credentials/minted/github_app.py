@@ -71,14 +71,14 @@ class GitHubAppLoan(MintedLoan):
         return {"token": "ghs_" + random_text(36)}
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str | None]:
-        provider = self._providers.named(self._stored_variable)
-        read_by_clients = (self._stored_variable, *(provider.also_sets if provider else ()))
+        provider = self._providers.named(variable := self.provider_variable(self.secret))
+        read_by_clients = (variable, *(provider.also_sets if provider else ()))
         return dict.fromkeys([self.secret.variable, *read_by_clients], self.placeholders["token"])
 
-    @property
-    def _stored_variable(self) -> str:
+    @classmethod
+    def provider_variable(cls, secret: Secret) -> str:
         """Whatever the secret is called, its tokens are GitHub's, and get that provider's guards."""
-        hosted = any(host in _HOSTS or host.endswith(".ghe.com") for host in self.secret.binding.hosts)
+        hosted = any(host in _HOSTS or host.endswith(".ghe.com") for host in secret.binding.hosts)
         return "GITHUB_TOKEN" if hosted else "GH_ENTERPRISE_TOKEN"
 
 

@@ -62,6 +62,8 @@ def test_strict_allows_only_what_is_bound_or_allowed(fb, plain, server, start):
     assert inside(fb, fetch).stdout == "ok"
     inside(fb, f"{WITH_TOKEN} https://api.example.test/; ! ({fetch})", "--net", "strict", "-s", "T")
     assert (len(plain.seen), len(server.seen)) == (1, 1)
+    refused = inside(fb, "curl -s open.example.test:8000", "--net", "strict", "--name", "shut")
+    assert "fb thread reload shut" in refused.stdout
     add_rule(fb, "allow", "http", "open.example.test:8000")
     assert inside(fb, fetch, "--net", "strict").stdout == "ok"
 
