@@ -1,15 +1,24 @@
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
 from tests.support.fb import Fb
+from tests.support.nursery import nursery
 from tests.support.servers import Server, authority_pem
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 settings.register_profile("quick", derandomize=True, deadline=None, database=None)
 settings.register_profile("deep", max_examples=20_000, deadline=None, database=None)
 settings.load_profile("deep" if os.environ.get("FB_DEEP_TESTS") else "quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_brokers():
+    """For those that set a scene. A broker that a command starts is a new process, as for users."""
+    with nursery() as start, mock.patch.object(Fb, "start_broker", staticmethod(start)):
+        yield
 
 
 @pytest.fixture

@@ -5,11 +5,9 @@ import itertools
 import os
 import random
 import signal
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from http.client import HTTPException
 from pathlib import Path
 
@@ -17,7 +15,6 @@ import httpx
 import orjson
 import pytest
 
-from broker import launch
 from broker.door.client import NotRunning
 from broker.home import Home
 from tests.faults.rig import DEEP, OwnLease, logged_errors
@@ -29,24 +26,6 @@ from vault.secrets import Secrets
 from vault.store import Vault
 
 RUNS, KILLS = (10, 100) if DEEP else (1, 4)
-
-
-@contextmanager
-def nursery(fb):
-    command = [sys.executable, "-I", Path(__file__).with_name("nursery.py")]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with subprocess.Popen(command, env=fb.env, **pipes) as process:
-
-        def start():
-            process.stdin.write(b"\n")
-            pid = int(process.stdout.readline())
-            assert process.stdout.readline().strip() == launch.READY.encode()
-            return pid
-
-        try:
-            yield start
-        finally:
-            fb.stop()
 
 
 class Ledger:
@@ -121,14 +100,14 @@ def until_killed(work, admin):
 @pytest.mark.parametrize("seed", range(RUNS))
 def test_kills_lose_nothing_that_was_acknowledged(new_fb, seed):
     fb, chance = new_fb.init(), random.Random(seed)
-    with Server(tls=False) as server, nursery(fb) as start, ThreadPoolExecutor() as workers:
+    with Server(tls=False) as server, ThreadPoolExecutor() as workers:
         ledger = Ledger(fb, server)
-        pid = start()
         fb.set_secret("T", hosts=[server.url])
         admin = fb.admin_client()
         for number in range(KILLS):
             change = (ledger.set, ledger.bring_in, ledger.rotate, None)[number % 4]
             works = [change, ledger.load] if change and chance.random() < 0.3 else [change or ledger.load]
+            pid = orjson.loads(fb.door("status")[0])["pid"]
             served = len(server.seen)
             running = [workers.submit(until_killed, work, admin) for work in works]
             if not change:  # On a busy machine, the kill could come before the first request.
@@ -138,7 +117,7 @@ def test_kills_lose_nothing_that_was_acknowledged(new_fb, seed):
             for one in running:
                 one.result()
             admin.close()
-            pid = start()
+            fb.stop()  # Returns once the dead broker's lock is free.
             admin = fb.admin_client()
             ledger.check(admin)
         ledger.check_records(admin)

@@ -36,7 +36,13 @@ def eventually(check, seconds=10):
     return result
 
 
+def _start_as_a_first_use_does(_home, env):
+    subprocess.run([VENV_BIN / "python", "-I", "-c", _START], env=env, check=True)
+
+
 class Fb:
+    start_broker = staticmethod(_start_as_a_first_use_does)
+
     def __init__(self, folder):
         self.folder = Path(folder)
         self.user_home = self.folder / "user"
@@ -101,7 +107,7 @@ class Fb:
         try:
             self.door("ping")
         except NotRunning:
-            subprocess.run([VENV_BIN / "python", "-I", "-c", _START], env=self.env, check=True)
+            self.start_broker(home, self.env)
         transport = httpx.HTTPTransport(uds=socket_address(home.admin_door), verify=False)
         client = httpx.Client(transport=transport, base_url="http://fb", timeout=60, trust_env=False)
         if proven:
