@@ -2,6 +2,7 @@
 
 import base64
 import json
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,7 +51,9 @@ def offered(key: SlotKey) -> dict[str, Any]:
 
 class Admin:
     def __init__(self) -> None:
-        import httpx  # A tenth of a second, which most listings can do without.
+        # httpx does without its own command line, whose imports take longer than the rest of it.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        import httpx  # Slow to import, and most listings need none of it.
 
         home = Home.from_environment()
         home.require_outside_thread()
