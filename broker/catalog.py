@@ -32,6 +32,9 @@ class Catalog:
     def names(self) -> list[str]:
         return sorted([*self._secrets, *self._unreadable])
 
+    def readable(self) -> list[Secret]:
+        return [self._secrets[name] for name in sorted(self._secrets)]
+
     def find(self, name: str) -> Secret | None:
         return self._secrets.get(name)
 

@@ -116,7 +116,7 @@ async def plan_rotation(broker: TheBroker) -> list[dict[str, Any]]:
             "jobs": [job._asdict() for job in rotating.jobs_for(secret)],
             "manual": rotating.manual_steps(secret),
         }
-        for secret in filter(None, map(catalog.find, catalog.names()))
+        for secret in catalog.readable()
     ]
 
 

@@ -26,11 +26,11 @@ def _rehearse_request(
     services: Services, caller: Caller, limits: NetworkLimits | None, request: Action
 ) -> Decision:
     """As if it had every token that is bound to its host."""
-    host, catalog = request.subject.strip("[]"), services.catalog
+    host = request.subject.strip("[]")
     origins = [Origin(scheme, host, request.port) for scheme in ("https", "http")]
     bound = [
         (secret, origin)
-        for secret in filter(None, map(catalog.find, catalog.names()))
+        for secret in services.catalog.readable()
         for origin in filter(secret.binding.covers, origins)
     ]
     is_lent = any(secret.name in caller.context.lent for secret, _ in bound)

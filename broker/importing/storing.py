@@ -31,9 +31,8 @@ async def store(broker: Broker, candidates: Sequence[Candidate]) -> list[Outcome
     """Each candidate's binding says where it is from. Returns once all are read back from storage."""
     async with broker.changing:
         services = broker.services()
-        names = services.catalog.names()
-        known = list(filter(None, map(services.catalog.find, names)))
-        outcomes, versions = await asyncio.to_thread(_plan, candidates, known, set(names))
+        known, taken = services.catalog.readable(), set(services.catalog.names())
+        outcomes, versions = await asyncio.to_thread(_plan, candidates, known, taken)
         changed = {name: versions[name] for name, change in outcomes if change != "unchanged"}
         if changed:
             recorded = list(changed)[:_MAX_RECORDED_NAMES]

@@ -38,6 +38,6 @@ def keys_by_secret(broker: Broker) -> dict[str, set[AccessKey]]:
     catalog = broker.services().catalog
     return {
         secret.name: {one.key for one in profiles.read(secret.value).values() if one.key}
-        for secret in map(catalog.find, catalog.names())
-        if secret and secret.kind == "aws"
+        for secret in catalog.readable()
+        if secret.kind == "aws"
     }
