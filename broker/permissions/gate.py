@@ -253,10 +253,8 @@ class Gate:
 
     async def _explain(self, caller: Caller, decision: Decision) -> str:
         policy = self._unnarrowed(caller) if decision.action.default == "deny" else self.policy(caller)
-        text = await asyncio.to_thread(refusal, decision, policy, caller.context)
-        if caller.thread and "run: fb policy" in text:
-            return f"{text}\nThis thread takes new rules after: fb thread reload {caller.thread.name}"
-        return text
+        thread = caller.thread.name if caller.thread else ""
+        return await asyncio.to_thread(refusal, decision, policy, caller.context, thread)
 
 
 def _distinct_asks(decisions: Sequence[Decision]) -> list[Decision]:

@@ -12,7 +12,7 @@ from broker.policy.tiers import scope_tiers
 _QUOTED_LENGTH = 300
 
 
-def refusal(decision: Decision, policy: Policy, context: Context) -> str:
+def refusal(decision: Decision, policy: Policy, context: Context, thread: str = "") -> str:
     """For a deny, or an ask that nobody approved: what, by which rule, and what would allow it."""
     verdict = "denied" if decision.effect == "deny" else "this needs a person's approval"
     lines = [f"{verdict}: {_shortened(decision.action.describe())}"]
@@ -23,6 +23,8 @@ def refusal(decision: Decision, policy: Policy, context: Context) -> str:
     if commands := remedy(decision, policy, context):
         lines.append(f"To allow it, a person can run: {commands}")
         lines += _overriding_rules(decision, policy, context)
+        if thread:
+            lines.append(f"This thread takes new rules after: fb thread reload {thread}")
     elif decision.action.injected:
         pin = [
             "fb",
