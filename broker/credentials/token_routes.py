@@ -16,14 +16,14 @@ def guard(request: Action, routes: Sequence[RuleSet]) -> list[Action]:
     if found is None:
         return []
 
-    def routes_of(segments: list[str]) -> set[Hit]:
-        return set(restrictions(request, [("/".join(segments),)], routes))
+    def routes_of(text: str) -> set[Hit]:
+        return set(restrictions(request, [(text,)], routes))
 
     def depth_of(text: str) -> int:
-        if not (on := routes_of([text])):
+        if not (on := routes_of(text)):
             return 0
         parent = text.split("/", _DEEPEST_ROUTE)[:-1]
-        while parent[1:] and on <= routes_of(parent):
+        while parent[1:] and on <= routes_of("/".join(parent)):
             parent.pop()
         return len(parent)
 
