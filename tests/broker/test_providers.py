@@ -160,6 +160,10 @@ def test_a_users_provider_is_kept_in_the_vault_and_guards_its_routes(fb, server,
         assert client.get(f"{server.url}/keys").is_success
         assert server.seen.pop().headers["x-other"] == f"acme_{MARKER}"
 
+        assert client.get(f"{server.url}/settings").status_code == 403
+        answer(fb, pending(fb)[0])
+        assert client.get(f"{server.url}/settings").is_success
+
         add_rule(fb, "ask", "http", f"GET {server.host}/settings")
         assert client.get(f"{server.url}/settings").status_code == 403
         [question] = pending(fb)
@@ -178,7 +182,7 @@ def test_a_users_provider_is_kept_in_the_vault_and_guards_its_routes(fb, server,
         refused = client.post(f"{server.url}/keys")
         assert refused.status_code == 403
         assert f"fb policy allow http 'POST {server.host}/keys'" in refused.text
-        assert [seen.method for seen in server.seen] == ["GET"]
+        assert [seen.method for seen in server.seen] == ["GET", "GET"]
         add_rule(fb, "allow", "http", f"POST {server.host}/keys")
         assert client.post(f"{server.url}/keys").is_success
 

@@ -2,9 +2,7 @@
 
 import base64
 import itertools
-import os
 import random
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -13,10 +11,12 @@ from pathlib import Path
 
 import httpx
 import orjson
+import psutil
 import pytest
 
 from broker.door.client import NotRunning
 from broker.home import Home
+from cli.commands.broker import current_status
 from tests.faults.rig import DEEP, OwnLease, logged_errors
 from tests.support.fb import eventually
 from tests.support.http import read_response, request
@@ -107,13 +107,14 @@ def test_kills_lose_nothing_that_was_acknowledged(new_fb, seed):
         for number in range(KILLS):
             change = (ledger.set, ledger.bring_in, ledger.rotate, None)[number % 4]
             works = [change, ledger.load] if change and chance.random() < 0.3 else [change or ledger.load]
-            pid = orjson.loads(fb.door("status")[0])["pid"]
+            daemon = psutil.Process(current_status(Home(str(fb.home)))["pid"])
             served = len(server.seen)
             running = [workers.submit(until_killed, work, admin) for work in works]
             if not change:  # On a busy machine, the kill could come before the first request.
                 eventually(lambda before=served: len(server.seen) > before)
             time.sleep(chance.uniform(0, 0.08))
-            os.kill(pid, signal.SIGKILL)
+            assert daemon.status() != psutil.STATUS_ZOMBIE, "the broker failed"
+            daemon.kill()
             for one in running:
                 one.result()
             admin.close()

@@ -19,8 +19,9 @@ def start_afresh(fb):
     fb.api("/policy/text", {"text": DEFAULT_TEXT, "based_on": fb.api("/policy")["version"]})
 
 
-def decision(fb, command, cwd=None):
-    return json.loads(fb.door("check", b"shell", bytes(cwd or fb.work), command.encode())[0])["decision"]
+def decision(fb, text, cwd=None, capability="shell"):
+    [reply] = fb.door("check", capability.encode(), bytes(cwd or fb.work), text.encode())
+    return json.loads(reply)["decision"]
 
 
 def pending(fb):

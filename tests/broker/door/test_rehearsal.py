@@ -1,15 +1,7 @@
-import json
-
 import pytest
 
-from tests.support.permissions import add_rule
+from tests.support.permissions import add_rule, decision
 from tests.support.threads import inside
-
-
-def effect(fb, capability, text, cwd=None):
-    return json.loads(fb.door("check", capability.encode(), bytes(cwd or fb.work), text.encode())[0])[
-        "decision"
-    ]
 
 
 @pytest.mark.parametrize(
@@ -25,15 +17,15 @@ def effect(fb, capability, text, cwd=None):
     ],
 )
 def test_an_aws_operation_has_the_default_that_the_proxy_gives_it(fb, operation, expected):
-    assert effect(fb, "aws", operation) == expected
+    assert decision(fb, operation, capability="aws") == expected
 
 
 def test_a_route_is_guarded_on_the_hosts_that_its_token_is_bound_to(fb):
     request = "POST npm.corp.test/-/npm/v1/tokens"
-    assert effect(fb, "http", request) == "allow"
+    assert decision(fb, request, capability="http") == "allow"
     fb.set_secret("NPM_TOKEN", hosts=["npm.corp.test"])
-    assert effect(fb, "http", request) == "deny"
-    assert effect(fb, "http", "GET npm.corp.test/left-pad") == "allow"
+    assert decision(fb, request, capability="http") == "deny"
+    assert decision(fb, "GET npm.corp.test/left-pad", capability="http") == "allow"
 
 
 def test_a_strict_thread_is_told_what_it_cannot_reach(fb):
@@ -47,6 +39,6 @@ def test_only_the_admins_ask_makes_a_default_deny_approvable(fb):
     project, operation = fb.user_home / "asking", "iam:CreateServiceSpecificCredential"
     (project / ".fb").mkdir(parents=True)
     (project / ".fb/policy.yaml").write_text(f"rules: [{{ask: aws, match: '{operation}'}}]")
-    assert effect(fb, "aws", operation, project) == "deny"
+    assert decision(fb, operation, project, capability="aws") == "deny"
     add_rule(fb, "ask", "aws", operation)
-    assert effect(fb, "aws", operation, project) == "ask"
+    assert decision(fb, operation, project, capability="aws") == "ask"
